@@ -1,0 +1,41 @@
+"""The array types that every layer shares, and helpers for ragged arrays.
+
+A ragged array is a pair: ``items``, and ``start`` with one more entry than there are rows, so that row ``i``
+is ``items[start[i]:start[i + 1]]``.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Ints: TypeAlias = NDArray[np.int64]
+Floats: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+
+
+def starts(lengths: ArrayLike) -> Ints:
+    """The ``start`` array of rows with these lengths."""
+    lengths = np.asarray(lengths, np.int64)
+    start = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=start[1:])
+    return start
+
+
+def ragged(rows: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
+    """``start`` and ``items`` for a list of rows of integers."""
+    return starts([len(row) for row in rows]), np.fromiter(chain.from_iterable(rows), np.int64)
+
+
+def row_numbers(start: Ints) -> Ints:
+    """The row of each item."""
+    return np.repeat(np.arange(len(start) - 1), np.diff(start))
+
+
+def take_rows(start: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The ``start`` array of the chosen rows, and the positions of their items."""
+    lengths = start[rows + 1] - start[rows]
+    new_start = starts(lengths)
+    return new_start, np.repeat(start[rows] - new_start[:-1], lengths) + np.arange(new_start[-1])

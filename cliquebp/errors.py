@@ -1,0 +1,49 @@
+"""The errors and warnings that cliquebp raises."""
+
+import difflib
+from collections.abc import Hashable, Sequence
+
+
+class CliqueBPError(Exception):
+    """The base of every error that a model, a file, evidence or an option can cause."""
+
+
+class ModelError(CliqueBPError):
+    """A model, a model file or a cluster graph is not valid."""
+
+
+class EvidenceError(CliqueBPError):
+    """A query names an unknown variable or state, or gives a likelihood that is not valid."""
+
+
+class ImpossibleEvidenceError(CliqueBPError):
+    """The evidence has probability zero."""
+
+    def __init__(self, message: str = "the evidence has probability zero under this model") -> None:
+        super().__init__(message)
+
+
+class TooLargeError(CliqueBPError):
+    """The work is over a limit. Raised before anything of that size is allocated."""
+
+
+class OptionError(CliqueBPError, ValueError):
+    """An option has a value that it cannot take."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A loopy run stopped at its iteration limit."""
+
+
+class ApproximationWarning(UserWarning):
+    """An exact engine could give only an approximate answer."""
+
+
+def choices(given: object, valid: Sequence[Hashable]) -> str:
+    """The end of a message about an unknown name: the valid names if few, else the nearest ones."""
+    if len(valid) <= 12:
+        return "choose from " + ", ".join(map(repr, valid))
+    by_text = {str(name).casefold(): name for name in valid[:20_000]}
+    if near := difflib.get_close_matches(str(given).casefold(), by_text):
+        return "did you mean " + " or ".join(repr(by_text[text]) for text in near) + "?"
+    return f"choose from {', '.join(map(repr, valid[:8]))}, ... ({len(valid):,} in all)"

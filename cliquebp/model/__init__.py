@@ -1,0 +1,1 @@
+"""Variables, factors, nets and evidence. Names become integers here."""

@@ -1,0 +1,58 @@
+"""A product of tables, held in five flat arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cliquebp.arrays import Floats, Ints, ragged, starts, take_rows
+
+
+class Factors(NamedTuple):
+    """Factors over the variables ``0 .. len(cards) - 1``.
+
+    Scopes and tables are ragged arrays with a row per factor. A table has one axis per variable of its
+    scope, the last one fastest. In a Bayes net the child is the last variable of the scope.
+    """
+
+    cards: Ints
+    scope_start: Ints
+    scopes: Ints
+    table_start: Ints
+    tables: Floats
+
+    @classmethod
+    def of(cls, cards: Ints, scopes: Sequence[Sequence[int]], tables: Sequence[Floats]) -> "Factors":
+        entries = np.concatenate([np.empty(0), *tables], axis=None)
+        return cls(cards, *ragged(scopes), starts([table.size for table in tables]), entries)
+
+    @property
+    def size(self) -> int:
+        """The number of factors."""
+        return len(self.scope_start) - 1
+
+    def scope(self, factor: int) -> Ints:
+        return self.scopes[self.scope_start[factor] : self.scope_start[factor + 1]]
+
+    def table(self, factor: int) -> Floats:
+        """A read-only view of one table, with an axis per variable."""
+        flat = self.tables[self.table_start[factor] : self.table_start[factor + 1]]
+        table = flat.reshape(self.cards[self.scope(factor)])
+        table.flags.writeable = False
+        return table
+
+    def take(self, chosen: Ints) -> "Factors":
+        """The chosen factors alone, over the same variables."""
+        scope_start, in_scopes = take_rows(self.scope_start, chosen)
+        table_start, in_tables = take_rows(self.table_start, chosen)
+        return Factors(self.cards, scope_start, self.scopes[in_scopes], table_start, self.tables[in_tables])
+
+    def extend(self, more: "Factors") -> "Factors":
+        """These factors and then ``more``, over the variables of ``more``."""
+        return Factors(
+            more.cards,
+            np.concatenate([self.scope_start[:-1], more.scope_start + len(self.scopes)]),
+            np.concatenate([self.scopes, more.scopes]),
+            np.concatenate([self.table_start[:-1], more.table_start + len(self.tables)]),
+            np.concatenate([self.tables, more.tables]),
+        )

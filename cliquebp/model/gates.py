@@ -1,0 +1,95 @@
+"""Noisy-max gates, which include noisy-OR, OR and AND, and how they become plain factors."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cliquebp.arrays import Floats, Ints
+from cliquebp.model.factors import Factors
+
+# A gate whose table would be larger than this becomes a chain.
+LARGEST_TABLE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """Each parent draws a state of the child, so does the leak, and the child takes the highest draw.
+
+    ``effects[i][x, y]`` is the probability that parent ``i`` in state ``x`` draws ``y``, and ``leak[y]``
+    that the leak does. The highest state is the last one, or the first if ``descending``.
+    """
+
+    effects: Sequence[Floats]
+    leak: Floats
+    descending: bool = False
+
+    @property
+    def entries(self) -> int:
+        """The size of the full table."""
+        return math.prod(map(len, self.effects)) * len(self.leak)
+
+    def table(self) -> Floats:
+        """The full table: an axis per parent, then the child.
+
+        Sums and products of positive terms only: a difference of cumulative sums would round a tiny
+        probability to zero.
+        """
+        rising = slice(None, None, -1 if self.descending else 1)
+        table = self.leak[rising]
+        for effect in self.effects:
+            draw, before = effect[:, rising], table[..., None, :]
+            table = before * draw.cumsum(axis=-1)
+            table[..., 1:] += before.cumsum(axis=-1)[..., :-1] * draw[:, 1:]
+        return table[..., rising]
+
+    def links(self) -> list[Floats]:
+        """The tables of a chain that takes in one parent at a time, with the highest draw so far as state.
+
+        The leak comes last, so that the helper variables of a gate with certain effects are certain too.
+        """
+        identity = np.eye(len(self.leak))
+        silent = identity[-1 if self.descending else 0]
+        middle = [Gate([identity, effect], silent, self.descending).table() for effect in self.effects[1:]]
+        return [self.effects[0], *middle, Gate([identity], self.leak, self.descending).table()]
+
+    @property
+    def has_certain_effects(self) -> bool:
+        return all(np.count_nonzero(effect) == len(effect) for effect in self.effects)
+
+
+def unroll(cpts: Factors, gates: Mapping[int, Gate], largest: Mapping[int, int]) -> Factors:
+    """Plain factors for a net whose ``gates`` have scopes but no tables in ``cpts``.
+
+    A gate becomes one table of up to ``largest[child]`` entries, or else a chain through nameless helper
+    variables, which are numbered after the net's own.
+    """
+    helper_cards: list[int] = []
+    scopes: list[list[int]] = []
+    tables: list[Floats] = []
+    for child, gate in gates.items():
+        *parents, _ = scope = cpts.scope(child).tolist()
+        if (table := _small_table(gate, largest[child])) is not None:
+            scopes.append(scope)
+            tables.append(table)
+            continue
+        first = len(cpts.cards) + len(helper_cards)
+        helper_cards += [len(gate.leak)] * len(parents)
+        scopes.append([parents[0], first])
+        scopes += [[helper, parent, helper + 1] for helper, parent in enumerate(parents[1:], first)]
+        scopes.append([first + len(parents) - 1, child])
+        tables += gate.links()
+    cards: Ints = np.concatenate([cpts.cards, np.array(helper_cards, np.int64)])
+    return cpts.take(np.flatnonzero(np.diff(cpts.table_start))).extend(Factors.of(cards, scopes, tables))
+
+
+def _small_table(gate: Gate, largest: int) -> Floats | None:
+    """The gate's table, unless it is too large or an entry would underflow to a false zero."""
+    if gate.effects and (len(gate.effects) > 30 or gate.entries > largest):
+        return None
+    try:
+        with np.errstate(under="raise"):
+            return gate.table()
+    except FloatingPointError:
+        return None

@@ -1,0 +1,241 @@
+"""Bayes nets and Markov networks: immutable, and stored as arrays."""
+
+import graphlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from cliquebp import memory
+from cliquebp.arrays import Floats, Ints, row_numbers, starts
+from cliquebp.errors import EvidenceError, ModelError, choices
+from cliquebp.model import gates as gating
+from cliquebp.model.factors import Factors
+from cliquebp.model.gates import Gate
+from cliquebp.model.nodes import AnyNode, Factor, Node, NoisyMax
+from cliquebp.model.tables import as_table, check_entries, normalize_rows
+from cliquebp.model.variables import States, Variables
+
+if TYPE_CHECKING:
+    import networkx
+
+
+class Model:
+    """A product of factors over named, discrete variables.
+
+    ``names`` turns names into positions. ``factors`` is the product itself, which may also run over nameless
+    helper variables. ``fixed`` has, for each named variable, the state in which it is always observed, or -1.
+    """
+
+    names: Variables
+    factors: Factors
+    fixed: Ints
+
+    @property
+    def variables(self) -> tuple[Hashable, ...]:
+        """The names of the variables, in order."""
+        return self.names.shown
+
+    @property
+    def hidden(self) -> tuple[Hashable, ...]:
+        """The variables that results show only when asked, such as the clause nodes of a formula."""
+        return self.names.names[len(self.names.shown) :]
+
+    @property
+    def observed(self) -> dict[Hashable, Hashable]:
+        """The evidence that is part of the model, and so of every query."""
+        names, states = self.names.names, self.names.states
+        return {names[v]: states[v][self.fixed[v]] for v in np.flatnonzero(self.fixed >= 0).tolist()}
+
+    def states(self, variable: Hashable) -> States:
+        """The state labels of a variable, in order."""
+        return self.names.states[self.names.position(variable)]
+
+    def tables(self) -> Iterator[Factor]:
+        """Every factor as a full table."""
+        for f in range(self.factors.size):
+            yield Factor(self._named(self.factors.scope(f)), self.factors.table(f))
+
+    def to_networkx(self) -> "networkx.Graph":
+        """The graph with an edge between any two variables that share a factor."""
+        import networkx
+
+        graph = networkx.Graph()
+        graph.add_nodes_from(self.names.names)
+        for factor in self.tables():
+            graph.add_edges_from(networkx.complete_graph(factor.variables).edges)
+        return graph
+
+    @cached_property
+    def state_start(self) -> Ints:
+        """Where each variable's states begin, in arrays with one entry per state of every variable."""
+        return starts(self.factors.cards)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self.variables):,} variables, {self.factors.size:,} factors>"
+
+    def _named(self, positions: Ints) -> tuple[Hashable, ...]:
+        return tuple(self.names.names[v] for v in positions.tolist())
+
+
+class MarkovNetwork(Model):
+    """A general factor model. ``states`` maps each variable to its state labels."""
+
+    def __init__(self, states: Mapping[Hashable, Sequence[Hashable]], factors: Iterable[Factor]) -> None:
+        names = Variables.checked(states, states.values())
+        scopes, tables = [], []
+        for factor in factors:
+            owner = f"the factor over {factor.variables!r}"
+            scopes.append(_scope(names, factor.variables, owner))
+            tables.append(as_table(factor.table, tuple(len(names.states[v]) for v in scopes[-1]), owner))
+        self._fill(names, Factors.of(names.cards(), scopes, tables))
+
+    @classmethod
+    def from_arrays(cls, names: Variables, factors: Factors) -> Self:
+        """A network that takes over these arrays. The caller answers for scopes and table sizes."""
+        network = cls.__new__(cls)
+        network._fill(names, factors)
+        return network
+
+    def _fill(self, names: Variables, factors: Factors) -> None:
+        self.names, self.factors, self.fixed = names, factors, np.full(len(names), -1)
+        check_entries(
+            factors.table_start, factors.tables, lambda f: f"the factor over {self._named(factors.scope(f))}"
+        )
+
+
+class BayesNet(Model):
+    """A Bayes net, from its nodes in any order.
+
+    ``observed`` is evidence that belongs to the model. ``hidden`` nodes are left out of results unless a
+    query asks for them. Factor ``i`` of ``cpts`` belongs to variable ``i``, and has no table if ``i`` is in
+    ``gates``.
+    """
+
+    cpts: Factors
+    gates: Mapping[int, Gate]
+
+    def __init__(
+        self,
+        nodes: Iterable[AnyNode],
+        *,
+        observed: Mapping[Hashable, Hashable] | None = None,
+        hidden: Iterable[Hashable] = (),
+    ) -> None:
+        nodes = list(nodes)
+        if concealed := set(hidden):
+            nodes.sort(key=lambda node: node.name in concealed)
+        labels = [node.states for node in nodes]
+        names = Variables.checked([node.name for node in nodes], labels, len(nodes) - len(concealed))
+        _scope(names, concealed, "the list of hidden nodes")
+        scopes, tables, gates = [], [], {}
+        for child, node in enumerate(nodes):
+            parents, table = node.resolve(partial(_states_of, names, node.name))
+            scopes.append([*_scope(names, parents, repr(node.name)), child])
+            if isinstance(table, Gate):
+                gates[child], table = table, np.empty(0)
+            tables.append(table)
+        cpts = Factors.of(names.cards(), scopes, tables)
+        self._fill(names, cpts, gates, _fixed_states(names, observed or {}))
+
+    @classmethod
+    def from_arrays(
+        cls,
+        names: Variables,
+        cpts: Factors,
+        gates: Mapping[int, Gate] | None = None,
+        fixed: Ints | None = None,
+    ) -> Self:
+        """A net that takes over these arrays. The caller answers for scopes, table sizes and gates."""
+        net = cls.__new__(cls)
+        net._fill(names, cpts, gates or {}, np.full(len(names), -1) if fixed is None else fixed)
+        return net
+
+    def _fill(self, names: Variables, cpts: Factors, gates: Mapping[int, Gate], fixed: Ints) -> None:
+        tables = normalize_rows(cpts.table_start, cpts.tables, cpts.cards, lambda v: repr(names.names[v]))
+        self.names, self.cpts, self.gates, self.fixed = names, cpts._replace(tables=tables), gates, fixed
+        self._refuse_cycles()
+        largest = dict.fromkeys(gates, gating.LARGEST_TABLE)
+        self.factors = gating.unroll(self.cpts, gates, largest) if gates else self.cpts
+
+    def parents(self, variable: Hashable) -> tuple[Hashable, ...]:
+        """The parents of a node, in the order of its table's axes."""
+        return self._named(self.cpts.scope(self.names.position(variable))[:-1])
+
+    def table(self, variable: Hashable) -> Floats:
+        """The full table of a node: an axis per parent, then one for the node."""
+        child = self.names.position(variable)
+        if (gate := self.gates.get(child)) is None:
+            return self.cpts.table(child)
+        memory.require(32 * gate.entries, f"the full table of {variable!r}")
+        return gate.table()
+
+    def tables(self) -> Iterator[Factor]:
+        for name in self.names.names:
+            yield Factor((*self.parents(name), name), self.table(name))
+
+    def nodes(self) -> Iterator[Node | NoisyMax]:
+        """Nodes from which this net can be built again. Every kind of gate comes back as a ``NoisyMax``."""
+        for child, (name, states) in enumerate(zip(self.names.names, self.names.states, strict=True)):
+            parents = self._named(self.cpts.scope(child)[:-1])
+            if (gate := self.gates.get(child)) is None:
+                yield Node(name, states, self.cpts.table(child), parents=parents)
+            else:
+                effects = dict(zip(parents, gate.effects, strict=True))
+                yield NoisyMax(name, states, effects, leak=gate.leak, descending=gate.descending)
+
+    def to_networkx(self) -> "networkx.DiGraph":
+        """The directed graph, with an edge from each parent to its child."""
+        import networkx
+
+        graph = networkx.DiGraph()
+        graph.add_nodes_from(self.names.names)
+        graph.add_edges_from((parent, name) for name in self.names.names for parent in self.parents(name))
+        return graph
+
+    def _refuse_cycles(self) -> None:
+        children = row_numbers(self.cpts.scope_start)
+        if np.count_nonzero(self.cpts.scopes >= children) == len(self.names):
+            return  # Every parent comes before its child.
+        start, scopes = self.cpts.scope_start.tolist(), self.cpts.scopes.tolist()
+        parents = {v: scopes[start[v] : start[v + 1] - 1] for v in range(len(self.names))}
+        try:
+            graphlib.TopologicalSorter(parents).prepare()
+        except graphlib.CycleError as error:
+            cycle = [repr(self.names.names[v]) for v in error.args[1]]
+            shown = cycle if len(cycle) <= 12 else [*cycle[:10], "...", cycle[-1]]
+            raise ModelError(f"the net has a cycle: {' -> '.join(shown)}") from None
+
+
+def _position(names: Variables, name: Hashable, owner: str) -> int:
+    try:
+        return names.positions[name]
+    except (KeyError, TypeError):
+        raise ModelError(
+            f"{owner} names the unknown variable {name!r}; {choices(name, names.names)}"
+        ) from None
+
+
+def _states_of(names: Variables, asker: Hashable, name: Hashable) -> States:
+    return names.states[_position(names, name, repr(asker))]
+
+
+def _scope(names: Variables, variables: Iterable[Hashable], owner: str) -> list[int]:
+    if isinstance(variables, str):
+        raise ModelError(f"{owner}: give a list of variables, not the text {variables!r}")
+    scope = [_position(names, name, owner) for name in variables]
+    if len(set(scope)) < len(scope):
+        raise ModelError(f"{owner} names {names.names[max(scope, key=scope.count)]!r} twice")
+    return scope
+
+
+def _fixed_states(names: Variables, observed: Mapping[Hashable, Hashable]) -> Ints:
+    fixed = np.full(len(names), -1)
+    try:
+        for name, state in observed.items():
+            variable = names.position(name)
+            fixed[variable] = names.state_position(variable, state)
+    except EvidenceError as error:
+        raise ModelError(f"the model's own evidence: {error}") from None
+    return fixed

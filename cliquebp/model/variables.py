@@ -1,0 +1,80 @@
+"""The names of a model's variables and states, and their positions."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from cliquebp.arrays import Ints
+from cliquebp.errors import EvidenceError, ModelError, choices
+
+States = tuple[Hashable, ...]
+
+
+class Variables:
+    """Named variables, each with its state labels.
+
+    Results list the first ``shown`` of them. The rest are hidden, such as the clause nodes of a formula:
+    a query can still name them.
+    """
+
+    def __init__(self, names: Iterable[Hashable], states: Sequence[States], shown: int | None = None) -> None:
+        self.names = tuple(names)
+        self.states = states
+        self.shown = self.names[:shown]
+
+    @classmethod
+    def checked(
+        cls, names: Iterable[Hashable], states: Iterable[Iterable[Hashable]], shown: int | None = None
+    ) -> "Variables":
+        """Variables from a user's input: names and labels must be hashable and distinct."""
+        names = tuple(names)
+        if not names:
+            raise ModelError("the model has no variables")
+        _require_distinct(names, "the model", "variable")
+        labels = [_checked_states(name, own) for name, own in zip(names, states, strict=True)]
+        return cls(names, labels, shown)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def positions(self) -> dict[Hashable, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def cards(self) -> Ints:
+        """The number of states of each variable."""
+        return np.fromiter(map(len, self.states), np.int64, len(self.states))
+
+    def position(self, name: Hashable) -> int:
+        try:
+            return self.positions[name]
+        except (KeyError, TypeError):
+            raise EvidenceError(f"unknown variable {name!r}; {choices(name, self.shown)}") from None
+
+    def state_position(self, variable: int, state: object) -> int:
+        try:
+            return self.states[variable].index(state)
+        except (ValueError, TypeError):
+            name, states = self.names[variable], self.states[variable]
+            raise EvidenceError(f"{name!r} has no state {state!r}; {choices(state, states)}") from None
+
+
+def _checked_states(name: Hashable, states: Iterable[Hashable]) -> States:
+    if isinstance(states, str | set | frozenset) or not isinstance(states, Iterable):
+        raise ModelError(f"{name!r}: give its states as a list of labels, not {states!r}")
+    labels = tuple(states)
+    if not labels:
+        raise ModelError(f"{name!r} has no states")
+    _require_distinct(labels, repr(name), "state")
+    return labels
+
+
+def _require_distinct(labels: tuple[Hashable, ...], owner: str, kind: str) -> None:
+    try:
+        distinct = len(set(labels))
+    except TypeError as error:
+        raise ModelError(f"{owner}: the name of a {kind} must be hashable ({error})") from None
+    if distinct < len(labels):
+        raise ModelError(f"{owner} has the {kind} {Counter(labels).most_common(1)[0][0]!r} twice")
