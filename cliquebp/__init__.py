@@ -10,6 +10,7 @@ from cliquebp.errors import (
     OptionError,
     TooLargeError,
 )
+from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
 from cliquebp.version import __version__
@@ -33,4 +34,9 @@ __all__ = [
     "Or",
     "TooLargeError",
     "__version__",
+    "from_pgmpy",
+    "load",
+    "load_evidence",
+    "save",
+    "to_pgmpy",
 ]

@@ -1,14 +1,15 @@
 """Bayes nets and Markov networks: immutable, and stored as arrays."""
 
 import graphlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from cliquebp import memory
-from cliquebp.arrays import Floats, Ints, row_numbers, starts
+from cliquebp.arrays import Floats, Ints, row_numbers, starts, take_rows
 from cliquebp.errors import EvidenceError, ModelError, choices
 from cliquebp.model import gates as gating
 from cliquebp.model.factors import Factors
@@ -71,6 +72,20 @@ class Model:
     def state_start(self) -> Ints:
         """Where each variable's states begin, in arrays with one entry per state of every variable."""
         return starts(self.factors.cards)
+
+    @cached_property
+    def state_bounds(self) -> list[int]:
+        """``state_start`` as a list, which Python indexes faster."""
+        return self.state_start.tolist()
+
+    @cached_property
+    def own_weights(self) -> Floats:
+        """For each state of each variable, 0 if the model's own evidence rules it out, else 1."""
+        observed = np.flatnonzero(self.fixed >= 0)
+        weights = np.ones(self.state_start[-1])
+        weights[take_rows(self.state_start, observed)[1]] = 0
+        weights[self.state_start[observed] + self.fixed[observed]] = 1
+        return weights
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.variables):,} variables, {self.factors.size:,} factors>"
@@ -206,6 +221,22 @@ class BayesNet(Model):
             cycle = [repr(self.names.names[v]) for v in error.args[1]]
             shown = cycle if len(cycle) <= 12 else [*cycle[:10], "...", cycle[-1]]
             raise ModelError(f"the net has a cycle: {' -> '.join(shown)}") from None
+
+
+# Converters for the models of other packages, by the package's name, so that none has to be imported.
+CONVERTERS: dict[str, Callable[[Any], Model]] = {}
+
+
+def as_model(given: object) -> Model:
+    """``given`` itself if it is a model, or its conversion if it comes from a package in ``CONVERTERS``."""
+    if isinstance(given, Model):
+        return given
+    for kind in type(given).__mro__:
+        if convert := CONVERTERS.get(kind.__module__.partition(".")[0]):
+            return convert(given)
+    if isinstance(given, str | os.PathLike):
+        raise ModelError(f"expected a model, not a path; read it first with cliquebp.load({str(given)!r})")
+    raise ModelError(f"expected a BayesNet, a MarkovNetwork or a pgmpy model, not {type(given).__name__}")
 
 
 def _position(names: Variables, name: Hashable, owner: str) -> int:

@@ -35,22 +35,32 @@ def check_entries(table_start: Ints, entries: Floats, owner: Callable[[int], str
         raise ModelError(f"{name}: the table holds {entries[bad]}; entries must be finite and not negative")
 
 
+def row_sums(table_start: Ints, entries: Floats, widths: Ints) -> tuple[Ints, Floats]:
+    """The width and the sum of every row, where the rows of table ``i`` have ``widths[i]`` entries."""
+    row_widths = np.repeat(widths, np.diff(table_start) // widths)
+    with np.errstate(over="ignore"):
+        return row_widths, np.add.reduceat(entries, starts(row_widths)[:-1])
+
+
+def rounding_slack(row_widths: Ints) -> Floats:
+    """How far from 1 rounding to two decimals can move the sum of a row, up to 0.05."""
+    return np.minimum(0.005 * row_widths, 0.05) + 1e-9
+
+
 def normalize_rows(table_start: Ints, entries: Floats, widths: Ints, owner: Callable[[int], str]) -> Floats:
     """The entries with each row summing to 1, where the rows of table ``i`` have ``widths[i]`` entries.
 
-    A row may be off by what rounding to two decimals explains, up to 0.05. Rows that are right to within
-    1e-12 keep their bits, so that saving and loading changes nothing.
+    A row may be off by its ``rounding_slack``. Rows that are right to within 1e-12 keep their bits, so that
+    saving and loading changes nothing.
     """
     check_entries(table_start, entries, owner)
-    row_widths = np.repeat(widths, np.diff(table_start) // widths)
-    row_start = starts(row_widths)[:-1]
-    with np.errstate(over="ignore"):
-        sums = np.add.reduceat(entries, row_start)
+    row_widths, sums = row_sums(table_start, entries, widths)
     gap = np.abs(sums - 1)
     if gap.max(initial=0) <= 1e-12:
         return entries
-    if len(bad := np.flatnonzero(gap > np.minimum(0.005 * row_widths, 0.05) + 1e-9)):
-        table = int(np.searchsorted(table_start, row_start[bad[0]], "right")) - 1
-        row = (row_start[bad[0]] - table_start[table]) // widths[table]
+    if len(bad := np.flatnonzero(gap > rounding_slack(row_widths))):
+        first_entry = row_widths[: bad[0]].sum()
+        table = int(np.searchsorted(table_start, first_entry, "right")) - 1
+        row = (first_entry - table_start[table]) // widths[table]
         raise ModelError(f"{owner(table)}: row {row + 1} of the table sums to {sums[bad[0]]:.6g}, not 1")
     return entries / np.repeat(np.where(gap > 1e-12, sums, 1), row_widths)

@@ -26,6 +26,19 @@ def state_from_text(model: Model, variable: Hashable, text: str) -> Hashable:
     return found[0]
 
 
+def observation_from_text(model: Model, text: str) -> tuple[Hashable, Hashable]:
+    """The variable and the state in ``NAME=STATE``. Either may hold ``=`` itself, as in ``CO2=>=7.5``."""
+    cuts = [i for i, character in enumerate(text[:1000]) if character == "="]
+    errors = []
+    for cut in cuts:
+        try:
+            variable = variable_from_text(model, text[:cut].strip())
+            return variable, state_from_text(model, variable, text[cut + 1 :].strip())
+        except EvidenceError as error:
+            errors.append(error)
+    raise errors[0] if errors else EvidenceError(f"expected NAME=STATE, found {text[:60]!r}")
+
+
 def _matches(text: str, labels: Sequence[Hashable]) -> list[Hashable]:
     """The labels that print as ``text`` or, failing that, as a spreadsheet might rewrite it."""
     if text in labels:

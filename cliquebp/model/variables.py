@@ -33,7 +33,7 @@ class Variables:
         if not names:
             raise ModelError("the model has no variables")
         _require_distinct(names, "the model", "variable")
-        labels = [_checked_states(name, own) for name, own in zip(names, states, strict=True)]
+        labels = [checked_states(name, own) for name, own in zip(names, states, strict=True)]
         return cls(names, labels, shown)
 
     def __len__(self) -> int:
@@ -61,7 +61,7 @@ class Variables:
             raise EvidenceError(f"{name!r} has no state {state!r}; {choices(state, states)}") from None
 
 
-def _checked_states(name: Hashable, states: Iterable[Hashable]) -> States:
+def checked_states(name: Hashable, states: Iterable[Hashable]) -> States:
     if isinstance(states, str | set | frozenset) or not isinstance(states, Iterable):
         raise ModelError(f"{name!r}: give its states as a list of labels, not {states!r}")
     labels = tuple(states)

@@ -1,0 +1,46 @@
+"""Model files, with one module per format, and pgmpy's models in and out."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from cliquebp.errors import ModelError
+from cliquebp.formats import bif, uai
+from cliquebp.formats.evidence import load_evidence
+from cliquebp.formats.files import AnyPath, extension, naming, read_text, writing
+from cliquebp.formats.pgmpy_models import from_pgmpy, to_pgmpy
+from cliquebp.model.nets import CONVERTERS, Model, as_model
+
+__all__ = ["from_pgmpy", "load", "load_evidence", "save", "to_pgmpy"]
+
+Handler = TypeVar("Handler")
+
+READERS: dict[str, Callable[[AnyPath], Model]] = {
+    ".bif": lambda path: bif.read(read_text(path)),
+    ".uai": lambda path: uai.read(read_text(path)),
+}
+WRITERS: dict[str, Callable[[Model], Iterable[str]]] = {
+    ".bif": bif.write,
+    ".uai": uai.write,
+}
+CONVERTERS["pgmpy"] = from_pgmpy
+
+
+def load(path: AnyPath) -> Model:
+    """The model in a file. Its extension gives the format, in any case, and ``.gz`` may follow."""
+    with naming(path):
+        return _by_extension(READERS, path, "reads")(path)
+
+
+def save(model: Model, path: AnyPath) -> None:
+    """Write a model in the format that the extension gives. If that fails, an existing file stays whole."""
+    model = as_model(model)
+    with writing(path, ModelError) as file:
+        file.writelines(_by_extension(WRITERS, path, "writes")(model))
+
+
+def _by_extension(handlers: Mapping[str, Handler], path: AnyPath, verb: str) -> Handler:
+    if (handler := handlers.get(extension(path))) is None:
+        raise ModelError(
+            f"not a kind of file that cliquebp {verb}; the name must end in {', '.join(handlers)}"
+        )
+    return handler

@@ -1,0 +1,88 @@
+"""Gathers the variables and tables that a Bayes-net file declares, and checks them against each other."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from cliquebp.arrays import Floats
+from cliquebp.errors import ModelError, choices
+from cliquebp.formats.scanning import fault
+from cliquebp.model.factors import Factors
+from cliquebp.model.gates import Gate
+from cliquebp.model.nets import BayesNet
+from cliquebp.model.tables import MAX_AXES, normalize_rows
+from cliquebp.model.variables import States, Variables, checked_states
+
+
+class Draft:
+    """A Bayes net under construction. ``declare`` every variable first, then ``define`` every table.
+
+    A *family* is a node's parents and then the node itself, in the order of its table's axes.
+    """
+
+    def __init__(self) -> None:
+        self.states: dict[str, States] = {}
+        self._lines: dict[str, int] = {}
+        self._tables: dict[str, tuple[Sequence[str], Floats | Gate]] = {}
+
+    def declare(self, line: int, name: str, states: Sequence[str]) -> None:
+        if not name:
+            raise fault(line, "this variable has no name")
+        if name in self.states:
+            raise fault(line, f"{name!r} was already declared on line {self._lines[name]}")
+        try:
+            self.states[name] = checked_states(name, states)
+        except ModelError as error:
+            raise fault(line, str(error)) from None
+        self._lines[name] = line
+
+    def states_of(self, line: int, family: Sequence[str]) -> list[States]:
+        for name in family:
+            if name not in self.states:
+                raise fault(line, f"the variable {name!r} is not declared; {choices(name, [*self.states])}")
+        if len(set(family)) < len(family):
+            raise fault(line, f"the table of {family[-1]!r} names a variable twice")
+        return [self.states[name] for name in family]
+
+    def shape(self, line: int, family: Sequence[str]) -> tuple[int, ...]:
+        if len(family) > MAX_AXES:
+            raise fault(line, f"{family[-1]!r}: a table can have {MAX_AXES} axes at most, not {len(family)}")
+        return tuple(map(len, self.states_of(line, family)))
+
+    def shaped(self, line: int, family: Sequence[str], entries: Floats) -> Floats:
+        """The entries as the family's table, the last variable fastest."""
+        shape = self.shape(line, family)
+        if entries.size != (size := math.prod(shape)):
+            raise fault(line, f"the table of {family[-1]!r} has {entries.size:,} numbers, but needs {size:,}")
+        return entries.reshape(shape)
+
+    def define(self, line: int, family: Sequence[str], table: Floats | Gate) -> None:
+        if (child := family[-1]) in self._tables:
+            raise fault(line, f"{child!r} already has a table, on line {self._lines[child]}")
+        self._tables[child] = family, table if isinstance(table, Gate) else self.shaped(line, family, table)
+        self._lines[child] = line
+
+    def net(self) -> BayesNet:
+        names = Variables.checked(self.states, self.states.values())
+        scopes, tables, gates = [], [], {}
+        for child, name in enumerate(self.states):
+            if name not in self._tables:
+                raise fault(self._lines[name], f"{name!r} has no table")
+            family, table = self._tables[name]
+            scopes.append([names.positions[member] for member in family])
+            if isinstance(table, Gate):
+                gates[child], table = table, np.empty(0)
+            tables.append(table)
+        cpts = Factors.of(names.cards(), scopes, tables)
+        entries = normalize_rows(cpts.table_start, cpts.tables, cpts.cards, self._owner)
+        return BayesNet.from_arrays(names, cpts._replace(tables=entries), gates)
+
+    def _owner(self, child: int) -> str:
+        name = list(self.states)[child]
+        return f"line {self._lines[name]}: {name!r}"
+
+
+def not_discrete(line: int, name: str, kind: str) -> ModelError:
+    """The refusal of a node that a discrete Bayes net cannot have."""
+    return fault(line, f"{name!r} is a node of type {kind!r}; cliquebp reads discrete chance nodes only")

@@ -1,0 +1,50 @@
+"""Evidence files: UAI's ``.evid``, a JSON object, or ``NAME=STATE`` lines."""
+
+import json
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from cliquebp.errors import EvidenceError
+from cliquebp.formats import json_values, uai
+from cliquebp.formats.files import AnyPath, extension, naming, read_text
+from cliquebp.model.nets import Model, as_model
+from cliquebp.model.text import observation_from_text, state_from_text, variable_from_text
+
+
+def load_evidence(path: AnyPath, model: Model) -> dict[Hashable, Any]:
+    """The evidence in a file, in the model's own labels: a state, or a list of allowed ones, by variable."""
+    model = as_model(model)
+    reader = {".evid": uai.read_evidence, ".json": _from_json}.get(extension(path), _from_lines)
+    evidence: dict[Hashable, Any] = {}
+    with naming(path, EvidenceError):
+        for variable, state in reader(read_text(path), model):
+            if (earlier := evidence.setdefault(variable, state)) != state:
+                raise EvidenceError(f"{variable!r} is given twice, as {earlier!r} and as {state!r}")
+    return evidence
+
+
+def _from_lines(text: str, model: Model) -> Iterator[tuple[Hashable, Hashable]]:
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        if line and not line.startswith("#"):
+            try:
+                yield observation_from_text(model, line)
+            except EvidenceError as error:
+                raise EvidenceError(f"line {number}: {error}") from None
+
+
+def _from_json(text: str, model: Model) -> Iterator[tuple[Hashable, Any]]:
+    if not isinstance(given := json_values.parse(text), dict):
+        raise EvidenceError('expected an object, as in {"Rain": "yes", "Wind": ["low", "medium"]}')
+    for name, value in given.items():
+        variable = variable_from_text(model, name)
+        if isinstance(value, list) and json_values.label(value) not in model.states(variable):
+            yield variable, [_state(model, variable, item) for item in value]
+        else:
+            yield variable, _state(model, variable, value)
+
+
+def _state(model: Model, variable: Hashable, value: Any) -> Hashable:
+    label, states = json_values.label(value), model.states(variable)
+    if label in states:
+        return states[states.index(label)]
+    return state_from_text(model, variable, value if isinstance(value, str) else json.dumps(value))

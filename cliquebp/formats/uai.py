@@ -1,0 +1,182 @@
+"""The formats of the UAI inference competitions: models, evidence (``.evid``) and results (MAR, PR).
+
+Variables and states have no names there, only positions from 0.
+"""
+
+import math
+import re
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cliquebp import memory
+from cliquebp.arrays import Floats, Ints, row_numbers, starts
+from cliquebp.errors import ModelError
+from cliquebp.formats.files import AnyPath, naming, read_text
+from cliquebp.formats.scanning import Cursor, NumberStream
+from cliquebp.model.factors import Factors
+from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
+from cliquebp.model.tables import MAX_AXES, check_entries, rounding_slack, row_sums
+from cliquebp.model.variables import Variables
+
+_COMMENT = re.compile(r"#.*")
+# pyAgrum follows each scope with the names of its variables, after three spaces.
+_PYAGRUM_SCOPE = re.compile(r"^\d[\d ]*   # ", re.MULTILINE)
+
+
+def read(text: str) -> Model:
+    kind, stream = _begin(text, "BAYES", "MARKOV")
+    cards = stream.integers(stream.count("the number of variables"), 1, 2**31, "the numbers of states")
+    if not len(cards):
+        raise stream.fault(0, "the model has no variables")
+    memory.require(64 * cards.sum(dtype=float), f"a model with {cards.sum():,} states")
+    scope_start, scopes = _scopes(stream, len(cards))
+    first_table = stream.position
+    factors = Factors(cards, scope_start, scopes, *_tables(stream, cards, scope_start, scopes))
+
+    def owner(f: int) -> str:
+        return f"line {stream.line(first_table + int(factors.table_start[f]) + f)}: factor {f}"
+
+    check_entries(factors.table_start, factors.tables, owner)
+    if "#" in text:
+        _refuse_pyagrum(text, kind, factors)
+    labels = {card: tuple(range(card)) for card in set(cards.tolist())}
+    names = Variables(range(len(cards)), [labels[card] for card in cards.tolist()])
+    if kind == "BAYES":
+        filled = np.diff(scope_start) > 0
+        children = scopes[scope_start[1:][filled] - 1]
+        widths = np.ones(factors.size, np.int64)
+        widths[filled] = cards[children]
+        row_widths, sums = row_sums(factors.table_start, factors.tables, widths)
+        if len(over := np.flatnonzero(sums > 1 + rounding_slack(row_widths))):
+            f = int(np.searchsorted(factors.table_start, row_widths[: over[0]].sum(), "right")) - 1
+            raise ModelError(
+                f"{owner(f)} has a row that sums to {sums[over[0]]:.6g}. In a BAYES file the child must "
+                "change fastest; pgmpy writes it slowest, so save from pgmpy as BIF instead"
+            )
+        # Rows that lack more than three decimals explain have absorbed evidence, so they stay as they are.
+        complete = (sums >= 1 - rounding_slack(row_widths) / 10).all()
+        if complete and filled.all() and np.array_equal(np.sort(children), np.arange(len(cards))):
+            return BayesNet.from_arrays(names, factors.take(np.argsort(children)))
+    return MarkovNetwork.from_arrays(names, factors)
+
+
+def _begin(text: str, *keywords: str) -> tuple[str, NumberStream]:
+    """The keyword that opens the file, and the numbers after it."""
+    cursor = Cursor(_COMMENT.sub("", text))
+    keyword = cursor.expect(re.compile(rf"({'|'.join(keywords)})\b", re.IGNORECASE), " or ".join(keywords))
+    return keyword[0].upper(), NumberStream(cursor.text[cursor.offset :], cursor.line)
+
+
+def _scopes(stream: NumberStream, variables: int) -> tuple[Ints, Ints]:
+    count = stream.count("the number of factors")
+    first, lengths = stream.position, []
+    for _ in range(count):
+        lengths.append(stream.count("the length of a scope"))
+        if lengths[-1] > MAX_AXES:
+            raise stream.fault(stream.position - 1, f"a scope can have {MAX_AXES} variables at most")
+        stream.take(lengths[-1], "a scope")
+    start = starts(lengths)
+    factor = row_numbers(start)
+    positions = first + np.arange(len(factor)) + factor + 1
+    scopes = stream.integers_at(positions, 0, variables - 1, "the variables of a scope")
+    pairs = np.sort(factor * variables + scopes)
+    if len(twice := np.flatnonzero(np.diff(pairs) == 0)):
+        raise stream.fault(
+            positions[twice[0]], f"this scope has variable {pairs[twice[0]] % variables} twice"
+        )
+    return start, scopes
+
+
+def _tables(stream: NumberStream, cards: Ints, scope_start: Ints, scopes: Ints) -> tuple[Ints, Floats]:
+    first, sizes = stream.position, np.ones(len(scope_start) - 1)
+    with np.errstate(over="ignore"):
+        np.multiply.at(sizes, row_numbers(scope_start), cards[scopes])
+    for f, size in enumerate(sizes.tolist()):
+        if (given := stream.count("the size of a table")) != size:
+            message = f"factor {f} declares {given:.15g} entries, but its variables give {size:.15g}"
+            raise stream.fault(stream.position - 1, message)
+        stream.take(given, "a table")
+    stream.finish()
+    start = starts(sizes)
+    return start, np.delete(stream.values[first:], start[:-1] + np.arange(len(sizes)))
+
+
+def _refuse_pyagrum(text: str, kind: str, factors: Factors) -> None:
+    """Nothing but its comments tells pyAgrum's order from the standard one: too little to read it by."""
+    order_matters = np.diff(factors.scope_start).max(initial=0) > (2 if kind == "BAYES" else 1)
+    if order_matters and len(_PYAGRUM_SCOPE.findall(text)) == factors.size:
+        raise ModelError(
+            "the comments on the scopes are pyAgrum's, and it writes UAI tables with the first variable "
+            "fastest. Save from pyAgrum as BIF, or remove the comments if the order is the standard one"
+        )
+
+
+def write(model: Model) -> Iterator[str]:
+    """Built-in evidence becomes a 0/1 factor for each variable. Names go in comments after the tables."""
+    names, observed = model.names, np.flatnonzero(model.fixed >= 0).tolist()
+    factors = [([*map(names.position, f.variables)], np.asarray(f.table)) for f in model.tables()]
+    factors += [([v], np.eye(1, len(names.states[v]), model.fixed[v])[0]) for v in observed]
+    yield "BAYES\n" if isinstance(model, BayesNet) and not observed else "MARKOV\n"
+    yield f"{len(names)}\n{_line(names.cards())}{len(factors)}\n"
+    for scope, _ in factors:
+        yield _line([len(scope), *scope])
+    for _, table in factors:
+        yield f"\n{table.size}\n"
+        yield from map(_line, table.reshape(-1, table.shape[-1] if table.ndim else 1))
+    for v, (name, states) in enumerate(zip(names.names, names.states, strict=True)):
+        hidden = ", hidden" if v >= len(names.shown) else ""
+        if hidden or repr((name, states)) != repr((v, tuple(range(len(states))))):
+            yield f"# variable {v} is {name!r}{hidden}, with states {list(states)!r}\n"
+
+
+def _line(values: ArrayLike) -> str:
+    return " ".join(map(repr, np.asarray(values).tolist())) + "\n"
+
+
+def read_evidence(text: str, model: Model) -> list[tuple[Hashable, Hashable]]:
+    """The pairs of an ``.evid`` file, whose numbers are positions among the model's variables and states."""
+    text = _COMMENT.sub("", text)
+    stream, names = NumberStream(text), model.names
+    lengths = [len(line.split()) for line in text.splitlines() if line.strip()]
+    # A sample has an odd number of numbers: its count, then pairs.
+    samples = len(lengths) - 1
+    if samples > 1 and lengths[0] == 1 and stream.values[0] == samples and all(n % 2 for n in lengths):
+        raise stream.fault(0, f"the file has {samples} samples of evidence; give one at a time")
+    if not stream.left:
+        return []
+    if stream.left % 2 == 0 and stream.values[0] == 1:
+        stream.take(1, "the number of samples")
+    pairs = []
+    for _ in range(stream.count("the number of observed variables")):
+        (v,) = stream.integers(1, 0, len(names) - 1, "the observed variables")
+        (state,) = stream.integers(1, 0, len(names.states[v]) - 1, f"the states of variable {v}")
+        pairs.append((names.names[v], names.states[v][state]))
+    stream.finish()
+    return pairs
+
+
+def load_marginals(path: AnyPath) -> list[Floats]:
+    """The marginal of each variable in a ``.MAR`` file."""
+    with naming(path):
+        _, stream = _begin(read_text(path), "MAR")
+        count = stream.count("the number of variables")
+        marginals = [stream.take(stream.count("a number of states"), "a marginal") for _ in range(count)]
+        stream.finish()
+    return marginals
+
+
+def load_log_evidence(path: AnyPath) -> float:
+    """The natural logarithm of Z, from a ``.PR`` file, which holds log10 Z."""
+    with naming(path):
+        _, stream = _begin(read_text(path), "PR")
+        (log10,) = stream.take(1, "the result")
+        stream.finish()
+    return float(log10) * math.log(10)
+
+
+def format_marginals(marginals: Iterable[ArrayLike]) -> str:
+    """The text of a ``.MAR`` file, given a marginal for every variable in order."""
+    parts = [f"{np.size(marginal)} {_line(marginal).rstrip()}" for marginal in marginals]
+    return f"MAR\n{' '.join([str(len(parts)), *parts])}\n"
