@@ -11,6 +11,7 @@ from cliquebp.errors import (
     TooLargeError,
 )
 from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
+from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
 from cliquebp.version import __version__
@@ -32,11 +33,13 @@ __all__ = [
     "NoisyOr",
     "OptionError",
     "Or",
+    "SatNet",
     "TooLargeError",
     "__version__",
     "from_pgmpy",
     "load",
     "load_evidence",
+    "sat_net",
     "save",
     "to_pgmpy",
 ]

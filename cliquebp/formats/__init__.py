@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from cliquebp.errors import ModelError
-from cliquebp.formats import bif, uai
+from cliquebp.formats import bif, dimacs, hugin, native, uai, xdsl, xmlbif
 from cliquebp.formats.evidence import load_evidence
-from cliquebp.formats.files import AnyPath, extension, naming, read_text, writing
+from cliquebp.formats.files import AnyPath, extension, naming, read_bytes, read_text, writing
 from cliquebp.formats.pgmpy_models import from_pgmpy, to_pgmpy
 from cliquebp.model.nets import CONVERTERS, Model, as_model
 
@@ -15,10 +15,17 @@ __all__ = ["from_pgmpy", "load", "load_evidence", "save", "to_pgmpy"]
 Handler = TypeVar("Handler")
 
 READERS: dict[str, Callable[[AnyPath], Model]] = {
+    ".json": lambda path: native.read(read_text(path)),
     ".bif": lambda path: bif.read(read_text(path)),
+    ".net": lambda path: hugin.read(read_text(path)),
     ".uai": lambda path: uai.read(read_text(path)),
+    **dict.fromkeys([".cnf", ".dimacs"], lambda path: dimacs.read(read_text(path))),
+    # XML declares its own encoding.
+    **dict.fromkeys([".xml", ".xmlbif", ".bifxml"], lambda path: xmlbif.read(read_bytes(path))),
+    ".xdsl": lambda path: xdsl.read(read_bytes(path)),
 }
 WRITERS: dict[str, Callable[[Model], Iterable[str]]] = {
+    ".json": native.write,
     ".bif": bif.write,
     ".uai": uai.write,
 }

@@ -1,17 +1,17 @@
 """Gathers the variables and tables that a Bayes-net file declares, and checks them against each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from cliquebp.arrays import Floats
 from cliquebp.errors import ModelError, choices
-from cliquebp.formats.scanning import fault
+from cliquebp.formats.scanning import at_line, fault
 from cliquebp.model.factors import Factors
 from cliquebp.model.gates import Gate
 from cliquebp.model.nets import BayesNet
-from cliquebp.model.tables import MAX_AXES, normalize_rows
+from cliquebp.model.tables import checked_shape, normalize_rows
 from cliquebp.model.variables import States, Variables, checked_states
 
 
@@ -22,19 +22,17 @@ class Draft:
     """
 
     def __init__(self) -> None:
-        self.states: dict[str, States] = {}
-        self._lines: dict[str, int] = {}
-        self._tables: dict[str, tuple[Sequence[str], Floats | Gate]] = {}
+        self.states: dict[Hashable, States] = {}
+        self._lines: dict[Hashable, int] = {}
+        self._tables: dict[Hashable, tuple[Sequence[str], Floats | Gate]] = {}
 
     def declare(self, line: int, name: str, states: Sequence[str]) -> None:
         if not name:
             raise fault(line, "this variable has no name")
         if name in self.states:
             raise fault(line, f"{name!r} was already declared on line {self._lines[name]}")
-        try:
+        with at_line(line):
             self.states[name] = checked_states(name, states)
-        except ModelError as error:
-            raise fault(line, str(error)) from None
         self._lines[name] = line
 
     def states_of(self, line: int, family: Sequence[str]) -> list[States]:
@@ -46,9 +44,7 @@ class Draft:
         return [self.states[name] for name in family]
 
     def shape(self, line: int, family: Sequence[str]) -> tuple[int, ...]:
-        if len(family) > MAX_AXES:
-            raise fault(line, f"{family[-1]!r}: a table can have {MAX_AXES} axes at most, not {len(family)}")
-        return tuple(map(len, self.states_of(line, family)))
+        return checked_shape(tuple(map(len, self.states_of(line, family))), f"line {line}: {family[-1]!r}")
 
     def shaped(self, line: int, family: Sequence[str], entries: Floats) -> Floats:
         """The entries as the family's table, the last variable fastest."""

@@ -9,7 +9,7 @@ from cliquebp.errors import ModelError
 from cliquebp.formats.scanning import fault
 
 # Tuples nest no deeper in a name, so that hashing and printing one cannot exhaust the stack.
-_DEEPEST_NAME = 20
+DEEPEST_NAME = 20
 
 
 def parse(text: str) -> Any:
@@ -29,6 +29,6 @@ def distinct_keys(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
 
 def label(value: Any, depth: int = 0) -> Hashable:
     """The name or state that a JSON value stands for. A list stands for a tuple."""
-    if isinstance(value, dict) or depth > _DEEPEST_NAME:
+    if isinstance(value, dict) or depth > DEEPEST_NAME:
         raise ModelError("a name or a state must be text, a number, true, false, null or a list of these")
     return tuple(label(item, depth + 1) for item in value) if isinstance(value, list) else value

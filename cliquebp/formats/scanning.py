@@ -2,6 +2,8 @@
 
 import re
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -16,6 +18,15 @@ _NUMBERS = re.compile(r"(?:\s*+[-+]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+(
 
 def fault(line: int, message: str) -> ModelError:
     return ModelError(f"line {line}: {message}")
+
+
+@contextmanager
+def at_line(line: int) -> Iterator[None]:
+    """Put the line before an error from the model's own checks."""
+    try:
+        yield
+    except ModelError as error:
+        raise fault(line, str(error)) from None
 
 
 class Cursor:

@@ -15,7 +15,7 @@ from cliquebp.model import gates as gating
 from cliquebp.model.factors import Factors
 from cliquebp.model.gates import Gate
 from cliquebp.model.nodes import AnyNode, Factor, Node, NoisyMax
-from cliquebp.model.tables import as_table, check_entries, normalize_rows
+from cliquebp.model.tables import as_table, check_entries, checked_shape, normalize_rows
 from cliquebp.model.variables import States, Variables
 
 if TYPE_CHECKING:
@@ -139,7 +139,12 @@ class BayesNet(Model):
         hidden: Iterable[Hashable] = (),
     ) -> None:
         nodes = list(nodes)
-        if concealed := set(hidden):
+        for node in nodes:
+            if not isinstance(node, AnyNode):
+                raise ModelError(f"a Bayes net is built from nodes, not from {type(node).__name__}")
+        if isinstance(hidden, str):
+            raise ModelError(f"give the hidden nodes as a list, not the text {hidden!r}")
+        if concealed := dict.fromkeys(hidden):
             nodes.sort(key=lambda node: node.name in concealed)
         labels = [node.states for node in nodes]
         names = Variables.checked([node.name for node in nodes], labels, len(nodes) - len(concealed))
@@ -184,6 +189,7 @@ class BayesNet(Model):
         if (gate := self.gates.get(child)) is None:
             return self.cpts.table(child)
         memory.require(32 * gate.entries, f"the full table of {variable!r}")
+        checked_shape((*map(len, gate.effects), len(gate.leak)), repr(variable))
         return gate.table()
 
     def tables(self) -> Iterator[Factor]:
@@ -253,8 +259,8 @@ def _states_of(names: Variables, asker: Hashable, name: Hashable) -> States:
 
 
 def _scope(names: Variables, variables: Iterable[Hashable], owner: str) -> list[int]:
-    if isinstance(variables, str):
-        raise ModelError(f"{owner}: give a list of variables, not the text {variables!r}")
+    if isinstance(variables, str | set | frozenset) or not isinstance(variables, Iterable):
+        raise ModelError(f"{owner}: give a list of variables, not {variables!r}")
     scope = [_position(names, name, owner) for name in variables]
     if len(set(scope)) < len(scope):
         raise ModelError(f"{owner} names {names.names[max(scope, key=scope.count)]!r} twice")

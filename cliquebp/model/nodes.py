@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from itertools import product
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,7 @@ from cliquebp import memory
 from cliquebp.arrays import Floats, starts
 from cliquebp.errors import ModelError, choices
 from cliquebp.model.gates import Gate
-from cliquebp.model.tables import as_table, normalize_rows
+from cliquebp.model.tables import as_table, checked_shape, normalize_rows
 from cliquebp.model.variables import States
 
 Row = tuple[Mapping[Hashable, Hashable], ArrayLike]
@@ -42,14 +44,17 @@ class Node:
 
     def resolve(self, states_of: StatesOf) -> tuple[Sequence[Hashable], Floats]:
         """The parents and the table, given the states of the net's variables."""
+        parents = _listed(self.name, self.parents)
         if self.rows is None:
-            shape = (*(len(states_of(parent)) for parent in self.parents), len(states_of(self.name)))
-            return self.parents, as_table(self.table, shape, repr(self.name))
+            if isinstance(self.parents, set | frozenset):
+                raise ModelError(f"{self.name!r}: a set of parents has no order for the table's axes")
+            shape = (*(len(states_of(parent)) for parent in parents), len(states_of(self.name)))
+            return parents, as_table(self.table, shape, repr(self.name))
         if self.table is not None:
             raise ModelError(f"{self.name!r} has both rows and a table; give one")
         if not self.rows or not all(_is_row(row) for row in self.rows):
             raise ModelError(f"{self.name!r}: rows must be pairs ({{parent: state, ...}}, probabilities)")
-        parents = list(self.parents or self.rows[0][0])
+        parents = parents or list(self.rows[0][0])
         return parents, self._from_rows(self.rows, {parent: states_of(parent) for parent in parents})
 
     def _from_rows(self, rows: Sequence[Row], parents: dict[Hashable, States]) -> Floats:
@@ -64,12 +69,12 @@ class Node:
             by_position[position] = as_table(values, (len(self.states),), owner)
         shape = [len(states) for states in parents.values()]
         ordered = []
-        for position in np.ndindex(*shape):
+        for position in product(*map(range, shape)):
             if position not in by_position:
                 case = {name: parents[name][i] for name, i in zip(parents, position, strict=True)}
                 raise ModelError(f"{self.name!r} has no row for {case}")
             ordered.append(by_position[position])
-        return np.reshape(ordered, (*shape, -1))
+        return np.reshape(ordered, checked_shape((*shape, len(self.states)), repr(self.name)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +93,7 @@ class NoisyMax:
     descending: bool = False
 
     def resolve(self, states_of: StatesOf) -> tuple[Sequence[Hashable], Gate]:
+        _require_mapping(self.name, "effects", self.effects)
         width = len(states_of(self.name))
         memory.require(8.0 * width**2 * sum(map(len, map(states_of, self.effects))), repr(self.name))
         owners = [f"{self.name!r}, effect of {parent!r}" for parent in self.effects] + [
@@ -121,11 +127,18 @@ class NoisyOr:
     on: Hashable | Mapping[Hashable, Hashable] = True
 
     def resolve(self, states_of: StatesOf) -> tuple[Sequence[Hashable], Gate]:
+        _require_mapping(self.name, "causes", self.causes)
         effects = {
-            parent: np.where(_is_on(self, parent, states_of), [1 - strength, strength], [1, 0])
-            for parent, strength in self.causes.items()
+            parent: np.where(is_on, self._draw(self.causes[parent], f"effect of {parent!r}"), [1, 0])
+            for parent, is_on in _on_states(self, self.causes, states_of).items()
         }
-        return NoisyMax(self.name, self.states, effects, leak=[1 - self.leak, self.leak]).resolve(states_of)
+        leak = self._draw(self.leak, "leak")
+        return NoisyMax(self.name, self.states, effects, leak=leak).resolve(states_of)
+
+    def _draw(self, chance: float, what: str) -> list[float]:
+        if not (isinstance(chance, Real) and 0 <= chance <= 1):
+            raise ModelError(f"{self.name!r}, {what}: {chance!r} is not a probability")
+        return [1 - chance, chance]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,9 +150,8 @@ class _Logic:
     on: Hashable | Mapping[Hashable, Hashable] = True
 
     def resolve(self, states_of: StatesOf) -> tuple[Sequence[Hashable], Gate]:
-        effects = {
-            parent: np.where(_is_on(self, parent, states_of), [0, 1], [1, 0]) for parent in self.parents
-        }
+        on_states = _on_states(self, _listed(self.name, self.parents), states_of)
+        effects = {parent: np.where(is_on, [0, 1], [1, 0]) for parent, is_on in on_states.items()}
         return NoisyMax(self.name, self.states, effects, descending=isinstance(self, And)).resolve(states_of)
 
 
@@ -158,17 +170,35 @@ def _is_row(row: object) -> bool:
     return isinstance(row, Sequence) and len(row) == 2 and isinstance(row[0], Mapping)
 
 
-def _is_on(node: NoisyOr | _Logic, parent: Hashable, states_of: StatesOf) -> np.ndarray:
-    """A column that marks the parent's on state."""
-    if len(node.states) != 2:
+def _listed(name: Hashable, parents: Iterable[Hashable]) -> list[Hashable]:
+    if isinstance(parents, str) or not isinstance(parents, Iterable):
+        raise ModelError(f"{name!r}: give its parents as a list, not {parents!r}")
+    return list(parents)
+
+
+def _require_mapping(name: Hashable, argument: str, given: object) -> None:
+    if not isinstance(given, Mapping):
+        raise ModelError(f"{name!r}: give its {argument} as a mapping with an entry for each parent")
+
+
+def _on_states(
+    node: NoisyOr | _Logic, parents: Iterable[Hashable], states_of: StatesOf
+) -> dict[Hashable, np.ndarray]:
+    """For each parent, a column that marks its on state."""
+    if len(states_of(node.name)) != 2:
         raise ModelError(f"{node.name!r} must have two states, off and on")
-    states = states_of(parent)
-    label = node.on.get(parent, True) if isinstance(node.on, Mapping) else node.on
-    if label not in states:
-        raise ModelError(
-            f"{node.name!r}: say with on= which state of {parent!r} is on; {choices(label, states)}"
-        )
-    return np.arange(len(states))[:, None] == states.index(label)
+    own, default = (node.on, True) if isinstance(node.on, Mapping) else ({}, node.on)
+    columns = {}
+    for parent in parents:
+        states, label = states_of(parent), own.get(parent, default)
+        if label not in states:
+            raise ModelError(
+                f"{node.name!r}: say with on= which state of {parent!r} is on; {choices(label, states)}"
+            )
+        columns[parent] = np.arange(len(states))[:, None] == states.index(label)
+    if strangers := [name for name in own if name not in columns]:
+        raise ModelError(f"{node.name!r}: on= names {strangers[0]!r}, which is not one of its parents")
+    return columns
 
 
 def _position(owner: Hashable, parent: Hashable, states: States, label: Hashable) -> int:

@@ -12,12 +12,17 @@ from cliquebp.errors import ModelError
 MAX_AXES = 60
 
 
+def checked_shape(shape: tuple[int, ...], owner: str) -> tuple[int, ...]:
+    if len(shape) > MAX_AXES:
+        raise ModelError(f"{owner}: a table can have {MAX_AXES} axes at most, not {len(shape)}")
+    return shape
+
+
 def as_table(values: ArrayLike | None, shape: tuple[int, ...], owner: str) -> Floats:
     """``values`` as an array of floats, which must have exactly this shape."""
     if values is None:
         raise ModelError(f"{owner} has no table")
-    if len(shape) > MAX_AXES:
-        raise ModelError(f"{owner}: a table can have {MAX_AXES} axes at most, not {len(shape)}")
+    checked_shape(shape, owner)
     try:
         table = np.asarray(values, np.float64)
     except (TypeError, ValueError, OverflowError):
