@@ -1,5 +1,10 @@
 """Loopy belief propagation on clique graphs, beside exact junction-tree inference."""
 
+from cliquebp.engines.anytime import AnytimeBP
+from cliquebp.engines.base import Engine
+from cliquebp.engines.exact import JunctionTree
+from cliquebp.engines.loopy import LoopyBP
+from cliquebp.engines.results import Assignment, Joint, Marginal, Posterior
 from cliquebp.errors import (
     ApproximationWarning,
     CliqueBPError,
@@ -11,6 +16,7 @@ from cliquebp.errors import (
     TooLargeError,
 )
 from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
+from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
@@ -18,13 +24,21 @@ from cliquebp.version import __version__
 
 __all__ = [
     "And",
+    "AnytimeBP",
     "ApproximationWarning",
+    "Assignment",
     "BayesNet",
     "CliqueBPError",
+    "ClusterGraph",
     "ConvergenceWarning",
+    "Engine",
     "EvidenceError",
     "Factor",
     "ImpossibleEvidenceError",
+    "Joint",
+    "JunctionTree",
+    "LoopyBP",
+    "Marginal",
     "MarkovNetwork",
     "Model",
     "ModelError",
@@ -33,6 +47,7 @@ __all__ = [
     "NoisyOr",
     "OptionError",
     "Or",
+    "Posterior",
     "SatNet",
     "TooLargeError",
     "__version__",

@@ -24,8 +24,8 @@ from cliquebp.arrays import Floats, Ints
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-# Without reference counts a call costs no atomic operations; reassociation lets sums use SIMD.
-_BARE = {"_nrt": False, "fastmath": {"reassoc"}}
+# Without reference counts a call costs no atomic operations.
+_BARE = {"_nrt": False}
 
 
 @functools.cache
@@ -55,8 +55,13 @@ def helper(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
 
 
+def outlined(function: Function) -> Function:
+    """As ``helper``, for a hot function that allocates and returns no array."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS, **_BARE)(function)
+
+
 def inlined(function: Function) -> Function:
-    """As ``helper``, for a hot function that allocates and returns no array. It melts into its caller."""
+    """As ``outlined``, but the function melts into its caller."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **_BARE)(function)
 
 

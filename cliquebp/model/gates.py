@@ -54,6 +54,18 @@ class Gate:
         middle = [Gate([identity, effect], silent, self.descending).table() for effect in self.effects[1:]]
         return [self.effects[0], *middle, Gate([identity], self.leak, self.descending).table()]
 
+    def log_probability(self, states: Ints) -> float:
+        """ln P(child | parents) at these states of the parents and then the child, in linear time."""
+        rising = slice(None, None, -1 if self.descending else 1)
+        draws = np.array([*map(np.ndarray.__getitem__, self.effects, states[:-1]), self.leak])[:, rising]
+        level = range(len(self.leak))[rising].index(states[-1])
+        with np.errstate(divide="ignore"):
+            equal, below = np.log(draws[:, level]), np.log(draws[:, :level].sum(axis=1))
+        # Sum over the first draw that reaches the level: those before stay below, those after do not pass it.
+        before = np.concatenate([[0], below[:-1]]).cumsum()
+        after = np.concatenate([np.logaddexp(equal, below)[1:], [0]])[::-1].cumsum()[::-1]
+        return float(np.logaddexp.reduce(before + equal + after))
+
     @property
     def has_certain_effects(self) -> bool:
         return all(np.count_nonzero(effect) == len(effect) for effect in self.effects)

@@ -79,6 +79,19 @@ class Model:
         return self.state_start.tolist()
 
     @cached_property
+    def has_own_evidence(self) -> bool:
+        return bool((self.fixed >= 0).any())
+
+    def observed_factors(self) -> Factors:
+        """``factors`` with zeros where the model's own evidence rules out a state of their last variable."""
+        factors = self.factors
+        if not self.has_own_evidence:
+            return factors
+        child = factors.scopes[factors.scope_start[1:] - 1][owner := row_numbers(factors.table_start)]
+        state = (np.arange(len(owner)) - factors.table_start[owner]) % factors.cards[child]
+        return factors._replace(tables=factors.tables * self.own_weights[self.state_start[child] + state])
+
+    @cached_property
     def own_weights(self) -> Floats:
         """For each state of each variable, 0 if the model's own evidence rules it out, else 1."""
         observed = np.flatnonzero(self.fixed >= 0)

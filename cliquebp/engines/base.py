@@ -1,0 +1,152 @@
+"""The interface that all engines share."""
+
+import abc
+import math
+import warnings
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cliquebp import memory, progress
+from cliquebp.arrays import Floats
+from cliquebp.engines import modes
+from cliquebp.engines.iteration import Iteration
+from cliquebp.engines.propagator import Propagator
+from cliquebp.engines.results import Assignment, Posterior
+from cliquebp.engines.solution import Mode, Solution
+from cliquebp.errors import ApproximationWarning, ConvergenceWarning, ImpossibleEvidenceError, TooLargeError
+from cliquebp.kernel import wide
+from cliquebp.model.evidence import Evidence, Likelihoods, Observations, encode, positions
+from cliquebp.model.factors import Factors
+from cliquebp.model.nets import Model, as_model
+
+if TYPE_CHECKING:
+    import pandas
+
+    from cliquebp.engines.frames import Batch
+
+MAX_CONDITIONED_RUNS = 100_000
+
+
+class Engine(abc.ABC):
+    """Built once for a model, of this package or of pgmpy, and asked many times. A query changes nothing."""
+
+    def __init__(self, model: Model | Any) -> None:
+        self.model = as_model(model)
+
+    def infer(
+        self,
+        evidence: Observations | None = None,
+        likelihoods: Likelihoods | None = None,
+        *,
+        targets: Sequence[Hashable] | None = None,
+    ) -> Posterior:
+        """The marginals of all variables, or of ``targets`` alone.
+
+        ``evidence`` maps a variable to its state, or to a set or list of allowed states. ``likelihoods`` maps
+        a variable to a weight for each state.
+        """
+        encoded = encode(self.model, evidence, likelihoods)
+        wanted = None if targets is None else positions(self.model, targets)
+        solution = self.solve(encoded, wanted)
+        if not solution.converged:
+            warn_unconverged(solution.residuals)
+        return Posterior(self, encoded, solution, wanted)
+
+    def most_probable(
+        self, evidence: Observations | None = None, likelihoods: Likelihoods | None = None
+    ) -> Assignment:
+        """The most probable state of all variables together, by max-product. Its probability is never zero."""
+        encoded = encode(self.model, evidence, likelihoods)
+        assignment, is_blurred = modes.most_probable(self.model, encoded, self.maximize)
+        if not assignment.converged:
+            warn_unconverged([])
+        elif is_blurred:
+            message = "a noisy gate has too many parents for an exact maximum; this one is a local maximum"
+            warnings.warn(message, ApproximationWarning, stacklevel=2)
+        return assignment
+
+    def infer_batch(
+        self,
+        cases: "pandas.DataFrame",
+        *,
+        targets: Sequence[Hashable] | None = None,
+        executor: Executor | None = None,
+        threads: int | None = None,
+        show_progress: bool = True,
+    ) -> "Batch":
+        """One query for each row of ``cases``, whose columns are variables. An empty cell is unobserved.
+
+        The rows run on ``threads`` threads, by default one for each core, or else on ``executor``.
+        """
+        from cliquebp.engines.batch import infer_batch
+
+        with progress.bar(show_progress):
+            return infer_batch(self, cases, targets, executor, threads)
+
+    # What follows is the same interface in positions rather than names, for engines to implement.
+
+    @abc.abstractmethod
+    def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
+        """The marginals. Those of variables that are not among ``targets`` may hold anything."""
+
+    @abc.abstractmethod
+    def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
+        """The mode of ``factors``, which are the model's own or stand for them."""
+
+    def fixed_graph(
+        self, observed: Sequence[int], targets: Sequence[int]
+    ) -> tuple[Propagator, Iteration] | None:
+        """One graph that serves any evidence on the ``observed`` variables, if this engine has one."""
+        return None
+
+    def joint_table(
+        self, evidence: Evidence, solution: Solution, variables: list[int]
+    ) -> tuple[Floats, bool]:
+        """A joint and whether it is exact: P(a, rest) = P(a) P(rest | a), with a run for each state of a."""
+        start = self.model.state_start
+        if (table := self.held_joint(solution, variables)) is not None:
+            return table, solution.exact
+        marginals = [solution.marginals[start[v] : start[v + 1]] for v in variables]
+        self.require_joint_fits(variables)
+        if (runs := math.prod(int(np.count_nonzero(m)) for m in marginals[:-1])) > MAX_CONDITIONED_RUNS:
+            raise TooLargeError(f"this joint takes {runs:,} runs; the limit is {MAX_CONDITIONED_RUNS:,}")
+        logs, exact = np.full([len(m) for m in marginals], -np.inf), solution.exact
+        possible = np.flatnonzero(marginals[0]).tolist()
+        for state in possible:
+            narrower = evidence.fixing(start, variables[0], state)
+            try:
+                branch = solution if len(possible) == 1 else self.solve(narrower, None)
+                rest, rest_is_exact = self.joint_table(narrower, branch, variables[1:])
+            except ImpossibleEvidenceError:
+                continue
+            if not branch.converged:
+                warn_unconverged(branch.residuals)
+            logs[state], exact = np.log(marginals[0][state]) + wide.logs(rest), exact and rest_is_exact
+        if logs.max() == -np.inf:
+            raise ImpossibleEvidenceError
+        return wide.normalized(logs), exact
+
+    def held_joint(self, solution: Solution, variables: list[int]) -> Floats | None:
+        """The joint, if it can be read from the solution without another run."""
+        start = self.model.state_start
+        if len(variables) == 1:
+            return solution.marginals[start[variables[0]] : start[variables[0] + 1]]
+        return None if variables else np.ones(())
+
+    def require_joint_fits(self, variables: list[int]) -> None:
+        entries = math.prod(self.model.factors.cards[variables].tolist())
+        if len(variables) > 60:
+            raise TooLargeError(f"a joint can have 60 variables at most, not {len(variables)}")
+        memory.require(48 * entries, f"the joint of {len(variables)} variables")
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} on {self.model!r}>"
+
+
+def warn_unconverged(residuals: Sequence[float]) -> None:
+    detail = f" in {len(residuals)} sweeps (residual {residuals[-1]:.2g})" if residuals else ""
+    message = f"belief propagation did not converge{detail}; the result may be far off"
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)

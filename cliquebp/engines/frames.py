@@ -1,0 +1,145 @@
+"""Frames of cases in, and frames of marginals out."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas
+
+from cliquebp.arrays import Bools, Floats, Ints
+from cliquebp.errors import EvidenceError
+from cliquebp.model.evidence import positions
+from cliquebp.model.nets import Model
+from cliquebp.model.text import state_from_text, variable_from_text
+
+
+@dataclass
+class Rows:
+    """The results of cases, a row each. An impossible case has NaN marginals and a ``log_z`` of -inf."""
+
+    marginals: Floats
+    log_z: Floats
+    converged: Bools
+    exact: Bools
+    iterations: Ints
+
+    @classmethod
+    def empty(cls, count: int, states: int) -> "Rows":
+        flags = np.zeros(count, bool), np.zeros(count, bool)
+        return cls(np.empty((count, states)), np.empty(count), *flags, np.zeros(count, np.int64))
+
+    def put(self, where: Any, other: "Rows") -> None:
+        for name, column in vars(self).items():
+            column[where] = getattr(other, name)
+
+
+def encode_cases(model: Model, cases: pandas.DataFrame) -> tuple[list[int], Ints, Ints]:
+    """The variable of each column, the distinct rows as state numbers or -1, and which of them each case is."""
+    if not isinstance(cases, pandas.DataFrame):
+        raise EvidenceError(f"give the cases as a pandas DataFrame, not as {type(cases).__name__}")
+    names = [
+        name if name in model.names.positions else variable_from_text(model, str(name)) for name in cases
+    ]
+    variables = positions(model, names)
+    codes = np.empty((len(variables), len(cases)), np.int64)
+    keys, span = np.zeros(len(cases), np.int64), 1
+    for code, name, (_, cells) in zip(codes, names, cases.items(), strict=True):
+        try:
+            found, values = pandas.factorize(cells.array)
+        except TypeError:
+            raise EvidenceError(f"column {name!r}: each cell must hold one state") from None
+        numbers = []
+        for k, value in enumerate(values):
+            try:
+                numbers.append(_state_number(model, name, value))
+            except EvidenceError as error:
+                raise EvidenceError(f"row {cases.index[(found == k).argmax()]}: {error}") from None
+        np.take([*numbers, -1], found, out=code)
+        radix = len(model.states(name)) + 1
+        if span * radix >= 2**62:
+            keys, span = pandas.factorize(keys)[0], len(cases)
+        keys, span = keys * radix + code + 1, span * radix
+    which, distinct = pandas.factorize(keys)
+    examples = np.empty(len(distinct), np.int64)
+    examples[which] = np.arange(len(cases))
+    return variables, codes.T[examples], which
+
+
+def _state_number(model: Model, variable: Hashable, value: Any) -> int:
+    """Labels match as they are or else as text, since pandas reads ``TRUE`` as a boolean and ``1`` as 1.0."""
+    states = model.states(variable)
+    value = value.item() if isinstance(value, np.generic) else value
+    if value in states:
+        return states.index(value)
+    return states.index(state_from_text(model, variable, str(value))) if str(value).strip() else -1
+
+
+class Batch(Mapping[Hashable, pandas.DataFrame]):
+    """The answers to many cases: for each variable, a frame of cases by states, with the cases' index."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self, model: Model, targets: Sequence[int], rows: Rows, which: Ints, index: pandas.Index
+    ) -> None:
+        self._model, self._rows, self._which, self.index = model, rows, which, index
+        ends = np.cumsum(model.factors.cards[targets]).tolist()
+        self._ends = {model.names.names[v]: end for v, end in zip(targets, ends, strict=True)}
+
+    def __getitem__(self, variable: Hashable) -> pandas.DataFrame:
+        states = self._model.states(variable)
+        if variable not in self._ends:
+            raise EvidenceError(f"{variable!r} was not among the targets of this batch")
+        values = self._rows.marginals[:, self._ends[variable] - len(states) : self._ends[variable]]
+        columns = pandas.Index(states, dtype=object, tupleize_cols=False)
+        return pandas.DataFrame(values.take(self._which, axis=0), self.index, columns, copy=False)
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._ends)
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def __contains__(self, variable: object) -> bool:
+        return variable in self._ends
+
+    @property
+    def log_evidence(self) -> pandas.Series:
+        return self._series(self._rows.log_z, "log_evidence")
+
+    @property
+    def impossible(self) -> pandas.Series:
+        """The cases of probability zero. They have no marginals, so their cells are missing values."""
+        return self._series(self._rows.log_z == -np.inf, "impossible")
+
+    @property
+    def converged(self) -> pandas.Series:
+        return self._series(self._rows.converged, "converged")
+
+    @property
+    def exact(self) -> pandas.Series:
+        return self._series(self._rows.exact, "exact")
+
+    @property
+    def iterations(self) -> pandas.Series:
+        return self._series(self._rows.iterations, "iterations")
+
+    def to_frame(self) -> pandas.DataFrame:
+        """One frame: the four status columns, then a column ``variable=state`` for each probability."""
+        columns = [f"{variable}={state}" for variable in self for state in self._model.states(variable)]
+        frame = pandas.DataFrame(self._rows.marginals[self._which], self.index, columns, copy=False)
+        for place, status in enumerate([self.impossible, self.exact, self.converged, self.log_evidence]):
+            frame.insert(place, status.name, status.to_numpy())
+        return frame
+
+    def __repr__(self) -> str:
+        impossible, converged = self.impossible.sum(), self.converged.sum()
+        return (
+            f"<Batch of {len(self.index):,} cases and {len(self):,} variables: {self.exact.sum():,} exact, "
+            f"{converged - self.exact.sum():,} approximate, {len(self.index) - impossible - converged:,} not "
+            f"converged, {impossible:,} impossible>"
+        )
+
+    def _series(self, values: np.ndarray, name: str) -> pandas.Series:
+        return pandas.Series(values[self._which], self.index, name=name)

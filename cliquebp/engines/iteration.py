@@ -1,0 +1,112 @@
+"""Repeats sweeps until they converge: the options, the schedules, and damping that starts by itself."""
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cliquebp import progress
+from cliquebp.arrays import Ints
+from cliquebp.errors import OptionError, choices
+from cliquebp.kernel.run import Run
+from cliquebp.kernel.update import Flooding, SumProduct
+
+SCHEDULES = ("sweeps", "random", "flooding", "residual")
+
+# Automatic damping climbs this ladder, one step for each window of sweeps that gets nowhere.
+DAMPINGS = (0.0, 0.3, 0.5, 0.7, 0.85)
+WINDOW = 10
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """How to iterate. ``schedule`` is a name, or the kernel's numbers of the messages in one sweep."""
+
+    tolerance: float = 1e-6
+    max_iterations: int = 1000
+    damping: float | None = None
+    schedule: str | Ints = "sweeps"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, numbers.Real) and 0 <= self.tolerance < 1):
+            raise OptionError(f"tolerance must be at least 0 and below 1, not {self.tolerance!r}")
+        if not (isinstance(self.max_iterations, numbers.Integral) and self.max_iterations >= 1):
+            raise OptionError(f"max_iterations must be a whole number from 1, not {self.max_iterations!r}")
+        if not (self.damping is None or (isinstance(self.damping, numbers.Real) and 0 <= self.damping < 1)):
+            raise OptionError(f"damping must be at least 0 and below 1, not {self.damping!r}")
+        if isinstance(self.schedule, str) and self.schedule not in SCHEDULES:
+            raise OptionError(f"unknown schedule {self.schedule!r}; {choices(self.schedule, SCHEDULES)}")
+
+    @property
+    def named(self) -> str:
+        return self.schedule if isinstance(self.schedule, str) else "list"
+
+    @property
+    def negligible(self) -> float:
+        """The change below which a message is not worth passing. Sums of changes round at about 1e-12."""
+        skips = self.named in ("sweeps", "residual") and self.tolerance >= 1e-10
+        return self.tolerance / 10 if skips else -math.inf
+
+
+DEFAULT = Iteration()
+
+
+def iterate(run: Run, options: Iteration, stop: Callable[[list[float]], bool] | None = None) -> list[float]:
+    """Sweep until the residual is within the tolerance, or ``stop`` says so. Returns each sweep's residual.
+
+    Trees that hang off the loopy core send inward before the first sweep and get their answer after the last.
+    """
+    layout, schedule = run.layout, options.named
+    if schedule == "sweeps" and layout.is_tree:
+        run.send(layout.sweep)
+        if stop:
+            stop([0.0])
+        return [0.0]
+    in_trees = layout.in_trees if schedule == "sweeps" else 0
+    inward, outward = layout.sweep[:in_trees], layout.sweep[len(layout.sweep) - in_trees :]
+    if in_trees:
+        run.send(inward)
+    sweep, damping = _sweeper(run, options), options.damping or 0.0
+    kind = Flooding if schedule == "flooding" else type(run.rule)
+    rule = kind(float(damping), options.negligible, *run.rule[2:])
+    residuals: list[float] = []
+    while True:
+        residuals.append(sweep(rule) / (1 - rule.damping))
+        if stop:
+            run.send(outward)
+        done = residuals[-1] <= options.tolerance or len(residuals) == options.max_iterations
+        if (stop and stop(residuals)) or done:
+            break
+        progress.report("propagating", _fraction_done(residuals, options))
+        if options.damping is None and _is_stuck(residuals):
+            rule = rule._replace(damping=next((d for d in DAMPINGS if d > rule.damping), rule.damping))
+    if in_trees:
+        run.send(outward)
+    return residuals
+
+
+def _sweeper(run: Run, options: Iteration) -> Callable[[SumProduct], float]:
+    if options.named == "residual":
+        return run.send_by_priority
+    if options.named == "random":
+        rng = np.random.default_rng(options.seed)
+        return lambda rule: run.send(rng.permutation(run.layout.sweep), rule)
+    if isinstance(options.schedule, str):
+        messages = run.layout.core if options.schedule == "sweeps" else run.layout.sweep
+    else:
+        messages = options.schedule
+    return lambda rule: run.send(messages, rule)
+
+
+def _is_stuck(residuals: Sequence[float]) -> bool:
+    if len(residuals) % WINDOW or len(residuals) < 2 * WINDOW:
+        return False
+    return max(residuals[-WINDOW:]) > 0.9 * max(residuals[-2 * WINDOW : -WINDOW])
+
+
+def _fraction_done(residuals: Sequence[float], options: Iteration) -> float:
+    closer = math.log(min(residuals[-1], 1)) / math.log(options.tolerance) if options.tolerance else 0
+    return max(closer, len(residuals) / options.max_iterations)

@@ -1,0 +1,272 @@
+"""Results by name: the posterior of a query, its marginals and joints, and assignments."""
+
+import html
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import islice, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cliquebp.arrays import Floats
+from cliquebp.engines.solution import Solution
+from cliquebp.errors import EvidenceError, choices
+from cliquebp.model.evidence import Evidence, positions
+from cliquebp.model.variables import States
+
+if TYPE_CHECKING:
+    import pandas
+
+    from cliquebp.engines.base import Engine
+
+_PRINTED_ROWS = 40
+
+
+def _state_position(variable: Hashable, states: States, state: object) -> int:
+    try:
+        return states.index(state)
+    except ValueError:
+        raise EvidenceError(f"{variable!r} has no state {state!r}; {choices(state, states)}") from None
+
+
+def format_probability(p: float) -> str:
+    """Four decimals, except that only a true 0 or 1 prints as one."""
+    if p in (0, 1):
+        return f"{p:.0f}"
+    return f"{p:.1e}" if p < 1e-4 else f"{min(p, 0.9999):.4f}"
+
+
+class Marginal:
+    """The distribution of one variable. Index it by state label; ``values`` is in state order."""
+
+    __slots__ = ("states", "values", "variable")
+
+    def __init__(self, variable: Hashable, states: States, values: Floats) -> None:
+        self.variable, self.states, self.values = variable, states, values
+
+    def __getitem__(self, state: Hashable) -> float:
+        return self.values.item(_state_position(self.variable, self.states, state))
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self.states)
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def keys(self) -> States:
+        return self.states
+
+    def items(self) -> Iterator[tuple[Hashable, float]]:
+        return zip(self.states, self.values.tolist(), strict=True)
+
+    def mean(self) -> float:
+        """The expected value, for a variable whose states are numbers."""
+        return float(self.values @ self._numbers())
+
+    def variance(self) -> float:
+        mean = self.mean()
+        return float(self.values @ [(x - mean) ** 2 for x in self._numbers()])
+
+    def _numbers(self) -> list[float]:
+        try:
+            return [float(state) for state in self.states]  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            raise EvidenceError(f"the states of {self.variable!r} are not numbers") from None
+
+    def __str__(self) -> str:
+        shown = "  ".join(f"{state} {format_probability(p)}" for state, p in islice(self.items(), 12))
+        return shown + ("  ..." if len(self) > 12 else "")
+
+    def __repr__(self) -> str:
+        return f"<Marginal of {self.variable}: {self}>"
+
+
+class Joint:
+    """The distribution of several variables, with an axis of ``values`` for each. Index it by their labels."""
+
+    def __init__(
+        self, variables: Sequence[Hashable], states: Sequence[States], values: Floats, exact: bool
+    ) -> None:
+        self.variables, self.states, self.values, self.exact = tuple(variables), tuple(states), values, exact
+
+    def __getitem__(self, labels: Any) -> float:
+        if len(self.variables) == 1 and labels in self.states[0]:
+            labels = (labels,)
+        if not isinstance(labels, tuple) or len(labels) != len(self.variables):
+            raise EvidenceError(f"give one state for each of {self.variables}")
+        return float(self.values[tuple(map(_state_position, self.variables, self.states, labels))])
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row for each combination of states, with the column ``probability``."""
+        import pandas
+
+        rows = [(*labels, p) for labels, p in zip(product(*self.states), self.values.flat, strict=True)]
+        return pandas.DataFrame(
+            rows, columns=pandas.Index([*self.variables, "probability"], tupleize_cols=False)
+        )
+
+    def __repr__(self) -> str:
+        cases = islice(zip(product(*self.states), self.values.flat, strict=True), _PRINTED_ROWS)
+        rows = [(", ".join(map(str, labels)), format_probability(p)) for labels, p in cases]
+        title = f"Joint of {', '.join(map(str, self.variables))} ({'exact' if self.exact else 'approximate'})"
+        return _columns(title, rows, self.values.size)
+
+
+class Assignment(dict[Hashable, Hashable]):
+    """A state for each variable.
+
+    ``exact`` says that no assignment is more probable. ``log_probability`` is ln P(assignment, evidence), or
+    the log of the assignment's weight in a Markov network.
+    """
+
+    exact: bool
+    converged: bool
+    log_probability: float
+
+    def __repr__(self) -> str:
+        return super().__repr__() + ("" if self.exact else "  # approximate")
+
+
+class Posterior(Mapping[Hashable, Marginal]):
+    """The answer to a query: a mapping from each variable to its marginal."""
+
+    __slots__ = ("_bounds", "_evidence", "_names", "_solution", "_targets", "engine")
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self, engine: "Engine", evidence: Evidence, solution: Solution, targets: Sequence[int] | None
+    ) -> None:
+        self.engine, self._evidence, self._solution = engine, evidence, solution
+        self._names, self._bounds = engine.model.names, engine.model.state_bounds
+        self._targets = None if targets is None else dict.fromkeys(self._names.names[v] for v in targets)
+        solution.marginals.flags.writeable = False
+
+    def __getitem__(self, variable: Hashable) -> Marginal:
+        v, bounds = self._names.position(variable), self._bounds
+        if self._targets is not None and variable not in self._targets:
+            raise EvidenceError(f"{variable!r} was not among the targets of this query")
+        return Marginal(variable, self._names.states[v], self._solution.marginals[bounds[v] : bounds[v + 1]])
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._names.shown if self._targets is None else self._targets)
+
+    def __len__(self) -> int:
+        return len(self._names.shown if self._targets is None else self._targets)
+
+    def __contains__(self, variable: object) -> bool:
+        if self._targets is not None:
+            return variable in self._targets
+        return self._names.positions.get(variable, len(self)) < len(self)
+
+    def get(self, variable: Hashable, default: Any = None) -> Any:
+        return self[variable] if variable in self else default  # noqa: SIM401
+
+    @property
+    def exact(self) -> bool:
+        """Whether the marginals and ``log_evidence`` are exact, up to rounding."""
+        return self._solution.exact
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.converged
+
+    @property
+    def residuals(self) -> tuple[float, ...]:
+        """The largest change of a separator in each sweep. A tree needs one sweep, which leaves 0."""
+        return tuple(self._solution.residuals)
+
+    @property
+    def iterations(self) -> int:
+        return len(self._solution.residuals)
+
+    @property
+    def log_evidence(self) -> float:
+        """ln P(evidence), or ln Z for a Markov network. An estimate unless ``exact``."""
+        return float(self._solution.log_z)
+
+    @property
+    def method(self) -> str:
+        return self._solution.method
+
+    @property
+    def largest_table(self) -> int:
+        return self._solution.largest_table
+
+    @property
+    def error_estimate(self) -> float | None:
+        """An estimate of the mean Hellinger error: 0 if exact, and ``None`` if the engine cannot tell."""
+        return 0.0 if self.exact else self._solution.error
+
+    @property
+    def work(self) -> float:
+        """What this result cost, in the units of ``AnytimeBP(work=...)``."""
+        return self._solution.work
+
+    @property
+    def values_by_state(self) -> Floats:
+        """All of this result's marginals in one array, variable after variable."""
+        if self._targets is None:
+            return self._solution.marginals[: self._bounds[len(self)]]
+        return np.concatenate([np.zeros(0), *(marginal.values for marginal in self.values())])
+
+    def joint(self, variables: Sequence[Hashable]) -> Joint:
+        """The joint of any variables, with axes in the order given."""
+        chosen = positions(self.engine.model, variables)
+        values, exact = self.engine.joint_table(self._evidence, self._solution, chosen)
+        return Joint(
+            [self._names.names[v] for v in chosen], [self._names.states[v] for v in chosen], values, exact
+        )
+
+    def to_dict(self) -> dict[Hashable, dict[Hashable, float]]:
+        return {variable: dict(marginal.items()) for variable, marginal in self.items()}
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """The columns ``variable``, ``state`` and ``probability``."""
+        import pandas
+
+        states = [self.engine.model.states(variable) for variable in self]
+        variables = [variable for variable, own in zip(self, states, strict=True) for _ in own]
+        labels = [state for own in states for state in own]
+        columns = {
+            "variable": pandas.Series(variables, dtype=object),
+            "state": pandas.Series(labels, dtype=object),
+        }
+        return pandas.DataFrame({**columns, "probability": self.values_by_state})
+
+    @property
+    def summary(self) -> str:
+        """One line that says how far the result can be trusted."""
+        parts = [f"{'Exact' if self.exact else 'Approximate'} ({self.method})"]
+        if (not self.exact and self._solution.run is not None) or not self.converged:
+            verdict = "converged" if self.converged else "NOT CONVERGED"
+            parts.append(f"{verdict} after {self.iterations} sweep{'s' * (self.iterations != 1)}")
+        if not self.exact and self.error_estimate is not None:
+            parts.append(f"estimated mean error {self.error_estimate:.2g}")
+        return ", ".join(parts) + f"; log evidence {round(self.log_evidence, 10) + 0:.6g}"
+
+    def to_text(self, limit: int | None = None) -> str:
+        """The summary and a line for each variable, or for the first ``limit``."""
+        return _columns(self.summary, self._rows(limit), len(self))
+
+    def __repr__(self) -> str:
+        return self.to_text(_PRINTED_ROWS)
+
+    def _repr_html_(self) -> str:
+        rows = [*self._rows(_PRINTED_ROWS), *_more(len(self) - _PRINTED_ROWS)]
+        cells = "".join(
+            f'<tr><th>{html.escape(name)}</th><td style="text-align:left;white-space:pre">{html.escape(text)}</td></tr>'
+            for name, text in rows
+        )
+        return f"<p>{html.escape(self.summary)}</p><table>{cells}</table>"
+
+    def _rows(self, limit: int | None) -> list[tuple[str, str]]:
+        return [(str(variable), str(self[variable])) for variable in islice(self, limit)]
+
+
+def _more(count: int) -> list[tuple[str, str]]:
+    return [("...", f"and {count:,} more")] if count > 0 else []
+
+
+def _columns(title: str, rows: list[tuple[str, str]], total: int) -> str:
+    rows = rows + _more(total - len(rows))
+    width = max((len(name) for name, _ in rows), default=0)
+    return "\n".join([title, *(f"{name:<{width}}  {text}" for name, text in rows)])

@@ -1,0 +1,1 @@
+"""Cluster graphs, their builders, elimination orders and schedules. Nothing here sees a probability."""

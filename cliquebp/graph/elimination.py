@@ -1,0 +1,158 @@
+"""Greedy elimination orders: weighted min-fill, kept up to date edge by edge."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cliquebp.arrays import Floats, Ints
+from cliquebp.graph.scopes import Scopes
+from cliquebp.jit import inlined, kernel
+
+# No machine holds a tree of this many entries, so elimination stops there.
+HOPELESS = 2.0**62
+
+_DEGREE, _AROUND, _FILL, _NEWEST, _GONE, _TOUCHED = range(6)
+
+
+class Order(NamedTuple):
+    """An elimination order, and the total size of the tables that it creates.
+
+    If ``entries`` passed the limit that was set, it is a lower bound and ``variables`` is not complete.
+    """
+
+    variables: Ints
+    entries: float
+
+
+def min_fill(
+    factors: Scopes, weights: Ints | None = None, noise: Floats | None = None, limit: float = HOPELESS
+) -> Order:
+    """Always eliminate the variable whose missing edges weigh least; ties go to the smaller table.
+
+    An edge weighs the product of its ends' ``weights``, by default their numbers of states. ``noise``
+    multiplies each variable's score.
+    """
+    count = len(factors.cards)
+    weights = factors.cards if weights is None else weights
+    noise = np.ones(count) if noise is None else noise
+    order, room = np.empty(count, np.int64), 1 << (4 * len(factors.members) + 64).bit_length()
+    while True:
+        work = np.zeros((count, 6), np.int64), np.zeros(3 * room + 4 * count, np.int64), np.zeros(2 * count)
+        entries = _eliminate(*factors, weights, noise, limit, room, *work, order)
+        if entries >= 0:
+            return Order(order, entries)
+        room *= 4
+
+
+@inlined
+def _slot(edges: Ints, room: int, a: int, b: int) -> tuple[int, int]:
+    """Where the edge is in the hash table, or would go; and its key."""
+    key = (min(a, b) << 32) + max(a, b)
+    slot = ((key * 0x5851F42D4C957F2D) >> 32) & (room - 1)
+    while edges[slot] != 0 and edges[slot] != key:
+        slot = (slot + 1) & (room - 1)
+    return slot, key
+
+
+@inlined
+def _touch(nodes: Ints, touched: Ints, count: int, v: int) -> int:
+    if nodes[v, _TOUCHED]:
+        return count
+    nodes[v, _TOUCHED], touched[count] = 1, v
+    return count + 1
+
+
+@kernel
+def _eliminate(
+    cards: Ints,
+    start: Ints,
+    members: Ints,
+    weights: Ints,
+    noise: Floats,
+    limit: float,
+    room: int,
+    nodes: Ints,
+    pool: Ints,
+    reals: Floats,
+    order: Ints,
+) -> float:
+    """Fill ``order`` and return its entries, or -1 if the edges outgrow ``room``. Needs zeroed work arrays.
+
+    Each round joins a set of variables pairwise: first each factor's scope, then the neighbours of each
+    eliminated variable. A variable's ``_FILL`` is the weight of the edges missing among its neighbours, and
+    ``_AROUND`` the weight of those neighbours.
+    """
+    count, factors = len(cards), len(start) - 1
+    edges, neighbour, older = pool[:room], pool[room : 2 * room], pool[2 * room : 3 * room]
+    clique, touched, winner = pool[3 * room :], pool[3 * room + count :], pool[3 * room + 2 * count :]
+    bits, score = reals[:count], reals[count:]
+    links, waiting, entries = 1, 0, 0.0
+    for v in range(count):
+        winner[count + v], bits[v] = v, math.log(cards[v])
+        waiting = _touch(nodes, touched, waiting, v)
+
+    for step in range(-factors, count):
+        size, v = 0, -1
+        if step < 0:
+            for slot in range(start[step + factors], start[step + factors + 1]):
+                clique[size] = members[slot]
+                size += 1
+        else:
+            for k in range(waiting):  # A tournament: each match goes to the lower score.
+                u = touched[k]
+                nodes[u, _TOUCHED] = 0
+                score[u] = np.inf if nodes[u, _GONE] else (nodes[u, _FILL] + 1e-3 * bits[u]) * noise[u]
+            for k in range(waiting):
+                match = count - 1 - k if step == 0 else (count + touched[k]) >> 1
+                while match:
+                    left, right = winner[2 * match], winner[2 * match + 1]
+                    winner[match] = left if score[left] <= score[right] else right
+                    match = 0 if step == 0 else match >> 1
+            v = order[step] = winner[1]
+            entries += math.exp(bits[v])
+            if entries > limit:
+                return entries
+            waiting, link = _touch(nodes, touched, 0, v), nodes[v, _NEWEST]
+            while link:
+                if not nodes[neighbour[link], _GONE]:
+                    clique[size] = neighbour[link]
+                    size += 1
+                link = older[link]
+
+        for i in range(size if v < 0 or nodes[v, _FILL] else 0):
+            for j in range(i):
+                a, b = clique[i], clique[j]
+                slot, key = _slot(edges, room, a, b)
+                if edges[slot]:
+                    continue
+                if links + 2 > room:
+                    return -1.0
+                if nodes[a, _DEGREE] > nodes[b, _DEGREE]:
+                    a, b = b, a
+                common, link = 0, nodes[a, _NEWEST]
+                while link:
+                    u, link = neighbour[link], older[link]
+                    if not nodes[u, _GONE] and edges[_slot(edges, room, u, b)[0]]:
+                        common += weights[u]
+                        nodes[u, _FILL] -= weights[a] * weights[b]
+                        waiting = _touch(nodes, touched, waiting, u)
+                edges[slot] = key
+                for _ in range(2):
+                    nodes[a, _FILL] += weights[b] * (nodes[a, _AROUND] - common)
+                    nodes[a, _AROUND] += weights[b]
+                    nodes[a, _DEGREE] += 1
+                    bits[a] += math.log(cards[b])
+                    neighbour[links], older[links], nodes[a, _NEWEST] = b, nodes[a, _NEWEST], links
+                    links += 1
+                    a, b = b, a
+
+        if v >= 0:
+            nodes[v, _GONE] = 1
+            for i in range(size):
+                u = clique[i]
+                nodes[u, _AROUND] -= weights[v]
+                nodes[u, _FILL] -= weights[v] * (nodes[u, _AROUND] - nodes[v, _AROUND] + weights[u])
+                bits[u] -= math.log(cards[v])
+                waiting = _touch(nodes, touched, waiting, u)
+    return entries

@@ -1,0 +1,1 @@
+"""Flat arrays and the compiled update. Nothing here sees a name."""

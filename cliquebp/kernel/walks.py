@@ -1,0 +1,89 @@
+"""Walks: how the entries of a cluster's table line up with those of a table over some of its variables.
+
+The cluster's fastest axes form a *row*. Its other axes are either kept in the small table, and number the
+*groups* of rows, or dropped, and number the *repeats* within a group. Rows of one group are added, or
+multiplied by the same numbers, in SIMD; only the step from a row to the small table needs an index map. A
+small cluster is a single row.
+
+A walk is a record of integers: the header below, the row's index map, each group's offset in the cluster,
+each group's offset in the small table, and each repeat's offset in the cluster.
+"""
+
+from typing import Any
+
+from cliquebp.arrays import Ints
+from cliquebp.jit import at, inlined
+
+SIZE, WIDTH, GROUPS, REPEATS, KIND, HEADER = range(6)
+
+# The kinds of walk. The last three have several rows, or long ones, and differ in the row's index map.
+SINGLE_ROW, MAPPED, CONSECUTIVE, CONSTANT = range(4)
+
+_LONGEST_ROW = 2048
+_ALWAYS_SINGLE = 32
+
+
+@inlined
+def choose_row(cards: Ints, strides: Ints, axes: int, header: Ints) -> int:
+    """Fill in the header of the cheapest walk, and return how many slow axes stay outside the row.
+
+    ``strides`` are those of the small table, or 0 for a dropped axis. Costs are rough processor cycles.
+    """
+    entries, size = 1, 1
+    for axis in range(axes):
+        entries *= cards[axis]
+        size *= cards[axis] if strides[axis] else 1
+    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, entries, 1, 1
+    header[KIND] = SINGLE_ROW
+    best, lowest = 0, 3.0 * entries if entries <= _LONGEST_ROW else 1e300
+    width, groups, consecutive, constant = 1, size, True, True
+    for axis in range(axes - 1 if entries > _ALWAYS_SINGLE else -1, -1, -1):
+        if width > 1 and width * cards[axis] > _LONGEST_ROW:
+            break
+        consecutive &= strides[axis] == width
+        constant &= strides[axis] == 0
+        width *= cards[axis]
+        groups //= cards[axis] if strides[axis] else 1
+        per_group = 10 + width * (0.4 if consecutive or constant else 2.5)
+        cost = 20 + width + entries * (0.4 + 10 / width) + groups * per_group
+        if cost < lowest:
+            best, lowest = axis, cost
+            header[WIDTH], header[GROUPS], header[REPEATS] = width, groups, entries // (width * groups)
+            header[KIND] = CONSECUTIVE if consecutive else CONSTANT if constant else MAPPED
+    return best
+
+
+@inlined
+def record_length(header: Ints) -> int:
+    return HEADER + header[WIDTH] + 2 * header[GROUPS] + header[REPEATS]
+
+
+@inlined
+def parts(walk: Any) -> tuple[Any, Any, Any, Any]:
+    """The index map, the groups' offsets in the cluster and in the small table, and the repeats' offsets."""
+    groups = at(walk, HEADER + walk[WIDTH])
+    return at(walk, HEADER), groups, at(groups, walk[GROUPS]), at(groups, 2 * walk[GROUPS])
+
+
+@inlined
+def add_axis(offsets: Any, count: int, card: int, stride: int) -> int:
+    """Extend a list of offsets by a slower axis, and return its new length."""
+    for k in range(count, count * card):
+        offsets[k] = offsets[k - count] + stride
+    return count * card
+
+
+@inlined
+def write_walk(cards: Ints, strides: Ints, axes: int, outer: int, walk: Any) -> None:
+    """Complete a zeroed record whose header is in place."""
+    index, group_offsets, group_targets, repeat_offsets = parts(walk)
+    width, groups, repeats, stride = 1, 1, 1, 1
+    for axis in range(axes - 1, -1, -1):
+        if axis >= outer:
+            width = add_axis(index, width, cards[axis], strides[axis])
+        elif strides[axis]:
+            add_axis(group_offsets, groups, cards[axis], stride)
+            groups = add_axis(group_targets, groups, cards[axis], strides[axis])
+        else:
+            repeats = add_axis(repeat_offsets, repeats, cards[axis], stride)
+        stride *= cards[axis]

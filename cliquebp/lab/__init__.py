@@ -1,0 +1,1 @@
+"""Comparisons, SAT, generators, experiments and pictures: what is built on the engines."""

@@ -1,0 +1,97 @@
+"""Evidence by name becomes weights on states."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cliquebp.arrays import Floats, Ints
+from cliquebp.errors import EvidenceError
+from cliquebp.model.nets import Model
+
+# For each variable a state, or a set or list of allowed states.
+Observations = Mapping[Any, Any]
+# For each variable a weight per state: in state order, or as a mapping from every state.
+Likelihoods = Mapping[Any, Any]
+
+
+class Evidence(NamedTuple):
+    """``weights`` has an entry for each state of each variable, and includes the model's own evidence.
+
+    ``variables`` are those whose weights the query changed.
+    """
+
+    variables: Ints
+    weights: Floats
+
+    def fixing(self, state_start: Ints, variable: int, state: int) -> "Evidence":
+        """This evidence with one more observation."""
+        weights = self.weights.copy()
+        first, kept = state_start[variable], weights[state_start[variable] + state]
+        weights[first : state_start[variable + 1]] = 0
+        weights[first + state] = kept
+        return Evidence(np.union1d(self.variables, [variable]), weights)
+
+
+def encode(model: Model, evidence: Observations | None, likelihoods: Likelihoods | None = None) -> Evidence:
+    names, start = model.names, model.state_bounds
+    weights, changed = model.own_weights.copy(), []
+    for name, state in _items(evidence, "evidence"):
+        v = names.position(name)
+        changed.append(v)
+        if isinstance(state, set | list | frozenset | tuple | np.ndarray) and not _is_label(
+            state, names.states[v]
+        ):
+            allowed: Any = [start[v] + names.state_position(v, label) for label in state]
+        else:
+            allowed = start[v] + names.state_position(v, state)
+        kept = weights[allowed]
+        weights[start[v] : start[v + 1]] = 0
+        weights[allowed] = kept
+    if likelihoods is not None:
+        for name, values in _items(likelihoods, "likelihoods"):
+            v = names.position(name)
+            changed.append(v)
+            weights[start[v] : start[v + 1]] *= _likelihood(model, v, values)
+        changed = list(dict.fromkeys(changed))
+    return Evidence(np.array(changed, np.int64), weights)
+
+
+def positions(model: Model, variables: Sequence[Hashable]) -> list[int]:
+    """The positions of a list of distinct variables."""
+    if isinstance(variables, str) or not hasattr(variables, "__iter__"):
+        raise EvidenceError(f"give the variables as a list, such as [{variables!r}]")
+    found = [model.names.position(name) for name in variables]
+    if len(set(found)) < len(found):
+        raise EvidenceError(f"{model.names.names[max(found, key=found.count)]!r} is asked for twice")
+    return found
+
+
+def _items(mapping: Any, what: str) -> Any:
+    if mapping is None:
+        return ()
+    if not hasattr(mapping, "items"):
+        raise EvidenceError(f"give {what} as a mapping from variables, not as {type(mapping).__name__}")
+    return mapping.items()
+
+
+def _is_label(value: object, states: Sequence[Hashable]) -> bool:
+    return isinstance(value, Hashable) and value in states
+
+
+def _likelihood(model: Model, variable: int, values: Any) -> Floats:
+    name, states = model.names.names[variable], model.names.states[variable]
+    if hasattr(values, "items"):
+        by_position = {
+            model.names.state_position(variable, state): weight for state, weight in values.items()
+        }
+        values = [by_position[i] for i in sorted(by_position)]
+    try:
+        weights = np.asarray(values, np.float64)
+    except (TypeError, ValueError):
+        weights = np.empty(0)
+    if weights.shape != (len(states),):
+        raise EvidenceError(f"the likelihood of {name!r} needs one number for each of its states, {states}")
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise EvidenceError(f"the likelihood of {name!r} must be finite and not negative, not {weights}")
+    return weights
