@@ -17,6 +17,9 @@ from cliquebp.errors import (
 )
 from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
 from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.lab import generators
+from cliquebp.lab.comparison import Comparison, compare
+from cliquebp.lab.sampling import sample_evidence
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
@@ -30,6 +33,7 @@ __all__ = [
     "BayesNet",
     "CliqueBPError",
     "ClusterGraph",
+    "Comparison",
     "ConvergenceWarning",
     "Engine",
     "EvidenceError",
@@ -51,9 +55,12 @@ __all__ = [
     "SatNet",
     "TooLargeError",
     "__version__",
+    "compare",
     "from_pgmpy",
+    "generators",
     "load",
     "load_evidence",
+    "sample_evidence",
     "sat_net",
     "save",
     "to_pgmpy",

@@ -1,0 +1,216 @@
+"""Loopy belief propagation beside exact inference."""
+
+import functools
+import html
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cliquebp.arrays import Floats, Ints
+from cliquebp.engines.exact import JunctionTree
+from cliquebp.engines.loopy import LoopyBP
+from cliquebp.engines.results import Marginal, Posterior, format_probability
+from cliquebp.errors import OptionError, TooLargeError, choices
+from cliquebp.jit import clock
+from cliquebp.lab import metrics, pgmpy_reference, tabular
+from cliquebp.lab.tabular import Row
+from cliquebp.model.cnf import sat_net
+from cliquebp.model.evidence import Likelihoods, Observations, encode
+from cliquebp.model.nets import Model, as_model
+
+if TYPE_CHECKING:
+    import pandas
+
+REFERENCES = ("junction-tree", "pgmpy")
+
+
+class Reference(NamedTuple):
+    """An exact answer. pgmpy gives no ``log_evidence``."""
+
+    method: str
+    marginals: Mapping[Hashable, Marginal]
+    values_by_state: Floats
+    log_evidence: float | None
+    largest_table: int
+    seconds: float
+
+
+class VariableError(NamedTuple):
+    """A variable's errors, and its two probabilities at the state where they differ most."""
+
+    variable: Hashable
+    absolute: float
+    hellinger: float
+    kl: float
+    state: Hashable
+    loopy: float
+    exact: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What ``compare`` found. Where exact is too large, ``exact`` is ``None`` and ``refusal`` says why.
+
+    Errors are over the variables in ``scored``: the positions of those that the evidence leaves open.
+    """
+
+    loopy: Posterior
+    seconds: float
+    exact: Reference | None
+    refusal: str
+    scored: Ints
+
+    @property
+    def model(self) -> Model:
+        return self.loopy.engine.model
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The mean and the largest of each error, such as ``mean_hellinger``. Empty without ``exact``."""
+        return self._errors.summary() if self.exact else {}
+
+    def worst(self, limit: int | None = 10) -> list[VariableError]:
+        """The variables with the largest Hellinger errors, worst first."""
+        if self.exact is None:
+            return []
+        order = np.argsort(-self._errors.hellinger, kind="stable")[:limit]
+        names, bounds, rows = self.model.names, self.model.state_bounds, []
+        loopy, exact = self.loopy.values_by_state, self.exact.values_by_state
+        # Rounded, so that of a variable's two states the first is always the one shown.
+        gaps, distances = np.abs(loopy - exact).round(12), np.transpose(self._errors)[order].tolist()
+        for v, (absolute, hellinger, kl) in zip(self.scored[order].tolist(), distances, strict=True):
+            state = int(gaps[bounds[v] : bounds[v + 1]].argmax())
+            pair = loopy.item(bounds[v] + state), exact.item(bounds[v] + state)
+            rows.append(VariableError(names.names[v], absolute, hellinger, kl, names.states[v][state], *pair))
+        return rows
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row for each scored variable, worst first."""
+        import pandas
+
+        return pandas.DataFrame(self.worst(None), columns=VariableError._fields)
+
+    def sections(self, limit: int | None = 10) -> list[tuple[str, list[Row]]]:
+        """A heading and a table for each part of the report, with ``limit`` variables in the last."""
+        sections = [(self._verdict(), self._engine_rows())]
+        if self.exact is None:
+            title = f"No exact answer, so no errors: {tabular.printable(self.refusal)}. The loopy marginals"
+            shown = [self.model.variables[v] for v in self.scored[:limit].tolist()]
+            rows: list[Row] = [[*map(tabular.printable, [name, self.loopy[name]])] for name in shown]
+            return [*sections, (title + self._share(len(rows)), [["variable", "loopy"], *rows])]
+        measures, figures = ["largest absolute", "Hellinger", "KL"], self.errors
+        rows = [
+            [kind, *(f"{figures[f'{kind}_{name}']:.3g}" for name in metrics.Errors._fields)]
+            for kind in ("mean", "max")
+        ]
+        title = f"Errors over {tabular.counted(len(self.scored), 'unobserved variable')}"
+        sections.append((title, [["", *measures], *rows]))
+        rows = [
+            [
+                tabular.printable(row.variable),
+                *(f"{error:.3g}" for error in (row.absolute, row.hellinger, row.kl)),
+                tabular.printable(row.state),
+                *map(format_probability, (row.loopy, row.exact)),
+            ]
+            for row in self.worst(limit)
+        ]
+        header = ["variable", *measures, "at state", "loopy", "exact"]
+        return [*sections, ("Worst first" + self._share(len(rows)), [header, *rows])] if rows else sections
+
+    def to_text(self, limit: int | None = 10) -> str:
+        return "\n\n".join(
+            "\n".join([title, *tabular.text_lines(rows)]) for title, rows in self.sections(limit)
+        )
+
+    def __repr__(self) -> str:
+        return self.to_text()
+
+    def _repr_html_(self) -> str:
+        return "\n".join(
+            f"<p><b>{html.escape(title)}</b></p>{tabular.html_table(rows)}" for title, rows in self.sections()
+        )
+
+    @functools.cached_property
+    def _errors(self) -> metrics.Errors:
+        assert self.exact is not None
+        both = self.exact.values_by_state, self.loopy.values_by_state
+        return metrics.errors(*both, self.model.state_start, self.scored)
+
+    def _share(self, shown: int) -> str:
+        return f" ({shown:,} of {len(self.scored):,})" if shown < len(self.scored) else ""
+
+    def _verdict(self) -> str:
+        if not self.loopy.converged:
+            return "Loopy BP has NOT CONVERGED"
+        return (
+            "Loopy BP is exact here" if self.loopy.exact else "Loopy BP converged, to an approximate answer"
+        )
+
+    def _engine_rows(self) -> list[Row]:
+        def row(result: Posterior | Reference, sweeps: str, seconds: float) -> Row:
+            log_evidence = "-" if result.log_evidence is None else f"{round(result.log_evidence, 10) + 0:.6g}"
+            size = tabular.count(result.largest_table)
+            return [result.method, sweeps, size, log_evidence, tabular.duration(seconds)]
+
+        return [
+            ["method", "sweeps", "largest table", "log evidence", "time"],
+            row(self.loopy, f"{self.loopy.iterations:,}", self.seconds),
+            *([row(self.exact, "-", self.exact.seconds)] if self.exact else []),
+        ]
+
+
+def compare(
+    model: Model | Any,
+    evidence: Observations | None = None,
+    likelihoods: Likelihoods | None = None,
+    *,
+    against: str = "junction-tree",
+    **options: Any,
+) -> Comparison:
+    """Run ``LoopyBP(model, **options)`` and an exact engine: ``"junction-tree"`` or ``"pgmpy"``.
+
+    Times include building each graph, and leave out compiling and importing.
+    """
+    if against not in REFERENCES:
+        raise OptionError(f"cannot compare against {against!r}; {choices(against, REFERENCES)}")
+    model = as_model(model)
+    encoded = encode(model, evidence, likelihoods)
+    warm_up()
+    began = clock()
+    loopy = LoopyBP(model, **options).infer(evidence, likelihoods)
+    seconds, exact, refusal = clock() - began, None, ""
+    try:
+        if against == "pgmpy":
+            exact = _from_pgmpy(model, *pgmpy_reference.eliminate(model, encoded))
+        else:
+            exact = junction_tree_reference(model, evidence, likelihoods)
+    except TooLargeError as error:
+        refusal = str(error).partition("; use ")[0]  # The advice to use a loopy engine is taken already.
+    return Comparison(loopy, seconds, exact, refusal, metrics.open_variables(model, encoded))
+
+
+def junction_tree_reference(
+    model: Model, evidence: Observations | None, likelihoods: Likelihoods | None = None
+) -> Reference:
+    began = clock()
+    post = JunctionTree(model).infer(evidence, likelihoods)
+    seconds = clock() - began
+    return Reference(post.method, post, post.values_by_state, post.log_evidence, post.largest_table, seconds)
+
+
+@functools.cache
+def warm_up() -> None:
+    """Load the compiled code, which takes far longer than a small query and would be timed with the first."""
+    loop = sat_net([[1, 2], [2, 3], [1, 3]])
+    for engine in LoopyBP(loop), JunctionTree(loop):
+        engine.infer(likelihoods={1: [1, 2]})
+
+
+def _from_pgmpy(model: Model, values: Floats, largest_table: int, seconds: float) -> Reference:
+    rows = np.split(values, model.state_start[1 : len(model.variables)])
+    marginals = {
+        name: Marginal(name, model.states(name), row) for name, row in zip(model.variables, rows, strict=True)
+    }
+    return Reference("pgmpy's variable elimination", marginals, values, None, largest_table, seconds)
