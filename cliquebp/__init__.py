@@ -20,6 +20,8 @@ from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.lab import generators
 from cliquebp.lab.comparison import Comparison, compare
 from cliquebp.lab.sampling import sample_evidence
+from cliquebp.lab.sat import solve_sat
+from cliquebp.lab.sat_result import SatResult
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
@@ -53,6 +55,7 @@ __all__ = [
     "Or",
     "Posterior",
     "SatNet",
+    "SatResult",
     "TooLargeError",
     "__version__",
     "compare",
@@ -63,5 +66,6 @@ __all__ = [
     "sample_evidence",
     "sat_net",
     "save",
+    "solve_sat",
     "to_pgmpy",
 ]
