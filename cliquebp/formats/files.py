@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import secrets
 import shutil
 import zlib
@@ -32,7 +33,9 @@ def naming(path: AnyPath, kind: type[CliqueBPError] = ModelError) -> Iterator[No
     try:
         yield
     except CliqueBPError as error:
-        raise (kind if isinstance(error, ModelError) else type(error))(f"{path}: {error}") from None
+        # A damaged file can make a name of any length, and messages quote names.
+        message = re.sub(r"(\S{100})\S{20,}", r"\1...", str(error))
+        raise (kind if isinstance(error, ModelError) else type(error))(f"{path}: {message}") from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise kind(f"{path}: not a whole gzip file ({error})") from None
     except OSError as error:
@@ -68,8 +71,8 @@ def writing(path: AnyPath, kind: type[CliqueBPError] = CliqueBPError) -> Iterato
     target = Path(os.path.realpath(path))
     draft = target.parent / f".cliquebp-{secrets.token_hex(8)}.tmp"
     with naming(path, kind):
-        if os.path.exists(path) and not os.path.isfile(path):
-            raise kind("cannot write here: this is not an ordinary file")
+        if os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK)):
+            raise kind("cannot write here: this is a folder, a device or a read-only file")
         with open(draft, "xb") as file:
             try:
                 stream = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if _is_gzip(path) else file

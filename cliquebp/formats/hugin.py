@@ -1,6 +1,7 @@
 """Hugin's NET language, as Hugin, SamIam, bnlearn, pgmpy and aGrUM write it."""
 
 import re
+import warnings
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 from cliquebp.arrays import Floats
 from cliquebp.formats.drafts import Draft, not_discrete
 from cliquebp.formats.scanning import Cursor, fault, numbers
-from cliquebp.model.nets import BayesNet
+from cliquebp.model.nets import Model
+from cliquebp.model.tables import rounding_slack
 
 _STRING = r'"(?:[^"\\]|\\.)*+"'
 _STRING_OR_COMMENT = re.compile(rf'({_STRING}|".*)|%[^\n]*', re.DOTALL)
@@ -36,7 +38,7 @@ class _Value(NamedTuple):
         return numbers(self.text.replace("(", " ").replace(")", " "), self.line)
 
 
-def read(text: str) -> BayesNet:
+def read(text: str) -> Model:
     cursor = Cursor(_STRING_OR_COMMENT.sub(lambda match: match[1] or "", text))
     draft, potentials = Draft(), []
     start = cursor.take(_START)
@@ -59,11 +61,7 @@ def read(text: str) -> BayesNet:
             potentials.append((line, [*parents.split(), children.strip()], _attributes(cursor)))
     if not cursor.at_end:
         raise cursor.unexpected("the end of the file, after one class")
-    for line, family, attributes in potentials:
-        if "data" not in attributes:
-            raise fault(line, f"the potential of {family[-1]!r} has no data; expressions are not evaluated")
-        draft.define(line, family, _normalized(draft.shaped(line, family, attributes["data"].numbers())))
-    return draft.net()
+    return _model(draft, potentials)
 
 
 def _attributes(cursor: Cursor) -> dict[str, _Value]:
@@ -94,8 +92,28 @@ def _states(attributes: dict[str, _Value]) -> list[str]:
     return values or [str(i) for i in range(len(labels))]
 
 
-def _normalized(table: Floats) -> Floats:
-    """In this format a row holds weights, such as counts, which need not sum to 1."""
-    with np.errstate(all="ignore"):
-        sums = table.sum(axis=-1, keepdims=True)
-        return table / np.where((sums > 0) & (sums < np.inf) & (abs(sums - 1) > 1e-12), sums, 1)
+def _model(draft: Draft, potentials: list[tuple[int, list[str], dict[str, _Value]]]) -> Model:
+    """In this format a table holds weights, such as percentages or counts, and rows need not sum to 1."""
+    uneven = []
+    for line, family, attributes in potentials:
+        if "data" not in attributes:
+            raise fault(line, f"the potential of {family[-1]!r} has no data; expressions are not evaluated")
+        table = draft.shaped(line, family, attributes["data"].numbers())
+        slack = rounding_slack(np.array(table.shape[-1]))
+        with np.errstate(all="ignore"):
+            sums = table.sum(axis=-1)
+            if sums.max() > 0 and table.min() >= 0 and abs(sums - 1).max() > slack:
+                if sums.min() / sums.max() >= 1 - slack:
+                    table = table / sums[..., None]
+                else:
+                    uneven.append(f"line {line}: the rows of {family[-1]!r}")
+        draft.define(line, family, table)
+    if not uneven:
+        return draft.net()
+    network = draft.markov_network()
+    warnings.warn(
+        f"{uneven[0]} have different sums, so the NET file is read as a Markov network of these weights, as "
+        "pyAgrum reads it. If each row is meant as a distribution, make it sum to 1",
+        stacklevel=5,
+    )
+    return network

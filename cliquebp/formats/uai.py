@@ -5,7 +5,7 @@ Variables and states have no names there, only positions from 0.
 
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from cliquebp.model.tables import MAX_AXES, check_entries, rounding_slack, row_s
 from cliquebp.model.variables import Variables
 
 _COMMENT = re.compile(r"#.*")
-# pyAgrum follows each scope with the names of its variables, after three spaces.
+# pyAgrum follows each scope with the name of its child, after three spaces.
 _PYAGRUM_SCOPE = re.compile(r"^\d[\d ]*   # ", re.MULTILINE)
 
 
@@ -39,27 +39,33 @@ def read(text: str) -> Model:
         return f"line {stream.line(first_table + int(factors.table_start[f]) + f)}: factor {f}"
 
     check_entries(factors.table_start, factors.tables, owner)
-    if "#" in text:
-        _refuse_pyagrum(text, kind, factors)
     labels = {card: tuple(range(card)) for card in set(cards.tolist())}
     names = Variables(range(len(cards)), [labels[card] for card in cards.tolist()])
     if kind == "BAYES":
-        filled = np.diff(scope_start) > 0
-        children = scopes[scope_start[1:][filled] - 1]
-        widths = np.ones(factors.size, np.int64)
-        widths[filled] = cards[children]
-        row_widths, sums = row_sums(factors.table_start, factors.tables, widths)
-        if len(over := np.flatnonzero(sums > 1 + rounding_slack(row_widths))):
-            f = int(np.searchsorted(factors.table_start, row_widths[: over[0]].sum(), "right")) - 1
-            raise ModelError(
-                f"{owner(f)} has a row that sums to {sums[over[0]]:.6g}. In a BAYES file the child must "
-                "change fastest; pgmpy writes it slowest, so save from pgmpy as BIF instead"
-            )
-        # Rows that lack more than three decimals explain have absorbed evidence, so they stay as they are.
-        complete = (sums >= 1 - rounding_slack(row_widths) / 10).all()
-        if complete and filled.all() and np.array_equal(np.sort(children), np.arange(len(cards))):
-            return BayesNet.from_arrays(names, factors.take(np.argsort(children)))
+        _refuse_pyagrum(text, factors)
+        if (cpts := _as_cpts(factors, owner)) is not None:
+            return BayesNet.from_arrays(names, cpts)
     return MarkovNetwork.from_arrays(names, factors)
+
+
+def _as_cpts(factors: Factors, owner: Callable[[int], str]) -> Factors | None:
+    """The factors of a BAYES file in the order of their children, if each variable has one whole CPT."""
+    filled = np.diff(factors.scope_start) > 0
+    children = factors.scopes[factors.scope_start[1:][filled] - 1]
+    widths = np.ones(factors.size, np.int64)
+    widths[filled] = factors.cards[children]
+    row_widths, sums = row_sums(factors.table_start, factors.tables, widths)
+    if len(over := np.flatnonzero(sums > 1 + rounding_slack(row_widths))):
+        f = int(np.searchsorted(factors.table_start, row_widths[: over[0]].sum(), "right")) - 1
+        raise ModelError(
+            f"{owner(f)} has a row that sums to {sums[over[0]]:.6g}. In a BAYES file the child must "
+            "change fastest; pgmpy writes it slowest, so save from pgmpy as BIF instead"
+        )
+    # A row that lacks more than three decimals explain has absorbed evidence, and must stay as it is.
+    whole = filled.all() and (sums >= 1 - rounding_slack(row_widths) / 10).all()
+    if whole and np.array_equal(np.sort(children), np.arange(len(factors.cards))):
+        return factors.take(np.argsort(children))
+    return None
 
 
 def _begin(text: str, *keywords: str) -> tuple[str, NumberStream]:
@@ -103,12 +109,12 @@ def _tables(stream: NumberStream, cards: Ints, scope_start: Ints, scopes: Ints) 
     return start, np.delete(stream.values[first:], start[:-1] + np.arange(len(sizes)))
 
 
-def _refuse_pyagrum(text: str, kind: str, factors: Factors) -> None:
+def _refuse_pyagrum(text: str, factors: Factors) -> None:
     """Nothing but its comments tells pyAgrum's order from the standard one: too little to read it by."""
-    order_matters = np.diff(factors.scope_start).max(initial=0) > (2 if kind == "BAYES" else 1)
+    order_matters = np.diff(factors.scope_start).max(initial=0) > 2
     if order_matters and len(_PYAGRUM_SCOPE.findall(text)) == factors.size:
         raise ModelError(
-            "the comments on the scopes are pyAgrum's, and it writes UAI tables with the first variable "
+            "the comments on the scopes are pyAgrum's, and it writes UAI tables with the first parent "
             "fastest. Save from pyAgrum as BIF, or remove the comments if the order is the standard one"
         )
 
