@@ -1,8 +1,8 @@
 """The backbone of a 2-SAT formula: the literals that hold in every solution.
 
 A clause (a b) is two implications, ¬a → b and ¬b → a. A literal is in the backbone exactly if its opposite
-implies a contradiction. Probing each literal afresh is quadratic on a chain, so literals are probed along a
-forest of implications, each on top of the consequences of its parent.
+implies a contradiction. Probing each literal afresh is quadratic on a chain. So one consistent assignment is
+kept, a probe changes only what it must, and the order of the probes keeps those changes small.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from cliquebp import progress
 from cliquebp.arrays import Bools, Ints
 from cliquebp.errors import ImpossibleEvidenceError
-from cliquebp.jit import inlined, kernel
+from cliquebp.jit import compiled, ints, kernel, outlined
 
 # Implications to follow before Python sees Ctrl-C.
 _SLICE = 10_000_000
@@ -46,83 +46,87 @@ def backbone(variables: int, clauses: Ints) -> Bools:
     opposite[node] = node[np.arange(2 * variables) ^ 1]
     graph = _Graph(edges.indptr.astype(np.int64), edges.indices.astype(np.int64), opposite)
 
-    order, children = np.empty(count, np.int64), np.empty(count + 1, np.int64)
-    _forest(graph, np.bincount(graph.implied, minlength=count), order, children)
-    work, forced = np.zeros((5, count + 1), np.int64), np.zeros(count, np.int64)
-    roots = pending = int(children[0])
-    work[0, :roots] = np.arange(roots)
-    while pending := _probe(graph, order, children, work, pending, forced):
-        progress.report("finding forced variables", max(0, 1 - pending / roots))
+    order = _depth_first(graph)
+    holds, forced, seen, trail = np.zeros((4, count), np.int64)
+    done = 0
+    while done < count:
+        progress.report("finding forced variables", done / count)
+        done += _probe(graph, order[done:], holds, forced, seen, trail)
     return forced[node] > 0
 
 
-@kernel
-def _forest(graph: _Graph, unmet: Ints, order: Ints, children: Ints) -> None:
-    """Fill ``order`` topologically, counting down ``unmet``, the number of implications into each node.
-
-    A node's parent is the one at the end of the longest path into it. The children of ``order[k]`` are
-    ``order[children[k]:children[k + 1]]``, and the roots come before all children.
-    """
+@compiled
+def _depth_first(graph: _Graph) -> Ints:
+    """The nodes in preorder of the forest in which a node's parent ends the longest path into it."""
+    count = len(graph.opposite)
+    unmet, queue, children = ints(count, 0), ints(count, 0), ints(count + 1, 0)
+    for edge in range(len(graph.implied)):
+        unmet[graph.implied[edge]] += 1
     end = 0
-    for node in range(len(order)):
+    for node in range(count):
         if unmet[node] == 0:
-            order[end] = node
+            queue[end] = node
             end += 1
-    for k in range(len(order)):
+    # A topological sort, in which the children of queue[k] are queue[children[k]:children[k + 1]].
+    for k in range(count):
         children[k] = end
-        for edge in range(graph.start[order[k]], graph.start[order[k] + 1]):
+        for edge in range(graph.start[queue[k]], graph.start[queue[k] + 1]):
             unmet[graph.implied[edge]] -= 1
             if unmet[graph.implied[edge]] == 0:
-                order[end] = graph.implied[edge]
+                queue[end] = graph.implied[edge]
                 end += 1
-    children[len(order)] = end
+    children[count] = end
 
-
-@inlined
-def _assume(graph: _Graph, node: int, holds: Ints, trail: Ints, forced: Ints) -> tuple[bool, int]:
-    """Mark ``node`` and its consequences in ``holds``, and add them to ``trail``, whose length is last in it.
-
-    Returns whether they are consistent, and the number of steps taken.
-    """
-    done, steps = trail[-1], 1
-    edge = last = np.int64(0)
-    while True:
-        if holds[graph.opposite[node]]:
-            return False, steps
-        if not (holds[node] or forced[node]):
-            holds[node], trail[trail[-1]] = 1, node
-            trail[-1] += 1
-        while edge == last:
-            if done == trail[-1]:
-                return True, steps
-            edge, last = graph.start[trail[done]], graph.start[trail[done] + 1]
-            done += 1
-        node, edge, steps = graph.implied[edge], edge + 1, steps + 1
+    order, stack = ints(count, 0), ints(count, 0)
+    height, first, last = 0, 0, children[0]
+    for step in range(count):
+        for child in range(first, last):
+            stack[height] = child
+            height += 1
+        height -= 1
+        k = stack[height]
+        order[step], first, last = queue[k], children[k], children[k + 1]
+    return order
 
 
 @kernel
-def _probe(graph: _Graph, order: Ints, children: Ints, work: Ints, pending: int, forced: Ints) -> int:
-    """Walk the forest depth first for a slice of time, marking ``forced``. Returns the new ``pending``.
+def _probe(graph: _Graph, nodes: Ints, holds: Ints, forced: Ints, seen: Ints, trail: Ints) -> int:
+    """Try to deny each node, and mark it ``forced`` if that fails. Returns how many fitted in one slice.
 
-    A parent implies its child, so to deny the child is to deny the parent as well. ``work`` starts with a
-    stack of ``pending`` positions in ``order``, and the length of the trail that each builds on.
+    To deny a node is to deny its parent too, and ``holds`` has the consequences of that already.
     """
-    stack, bases, holds, trail, proved = work[0], work[1], work[2], work[3], work[4]
     spent = 0
-    while pending and spent < _SLICE:
-        pending -= 1
-        k = stack[pending]
-        while trail[-1] > bases[pending]:
-            trail[-1] -= 1
-            holds[trail[trail[-1]]] = 0
-        if forced[order[k]]:
-            continue
-        consistent, steps = _assume(graph, graph.opposite[order[k]], holds, trail, forced)
-        spent += steps
+    for k in range(len(nodes)):
+        if not forced[nodes[k]]:
+            consistent, steps = _assume(graph, graph.opposite[nodes[k]], holds, seen, trail)
+            if not consistent:
+                _assume(graph, nodes[k], forced, seen, trail)
+            spent += steps
+            if spent > _SLICE:
+                return k + 1
+    return len(nodes)
+
+
+@outlined
+def _assume(graph: _Graph, node: int, holds: Ints, seen: Ints, trail: Ints) -> tuple[bool, int]:
+    """Make ``node`` and all that it implies hold, in place of their opposites, unless they contradict.
+
+    Returns whether they were consistent, and the implications followed. ``seen`` is zero before and after.
+    """
+    size, done, steps, consistent = 1 - holds[node], 0, 0, True
+    trail[0], seen[node] = node, size
+    while consistent and done < size:
+        for edge in range(graph.start[trail[done]], graph.start[trail[done] + 1]):
+            node, steps = graph.implied[edge], steps + 1
+            if seen[graph.opposite[node]]:
+                consistent = False
+                break
+            if not (holds[node] or seen[node]):
+                trail[size], seen[node] = node, 1
+                size += 1
+        done += 1
+    for k in range(size):
+        seen[trail[k]] = 0
         if consistent:
-            for child in range(children[k], children[k + 1]):
-                stack[pending], bases[pending] = child, trail[-1]
-                pending += 1
-        else:
-            _assume(graph, order[k], forced, proved, forced)
-    return pending
+            holds[trail[k]], holds[graph.opposite[trail[k]]] = 1, 0
+    return consistent, steps
