@@ -17,11 +17,18 @@ from cliquebp.errors import (
 )
 from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
 from cliquebp.graph.cluster_graph import ClusterGraph
-from cliquebp.lab import generators
+from cliquebp.graph.custom import cluster_graph
+from cliquebp.lab import generators, pictures
 from cliquebp.lab.comparison import Comparison, compare
+from cliquebp.lab.continuous import Density, GridModel
+from cliquebp.lab.costs import describe
+from cliquebp.lab.dot import to_dot
+from cliquebp.lab.experiments import experiment
+from cliquebp.lab.report import save_report
 from cliquebp.lab.sampling import sample_evidence
 from cliquebp.lab.sat import solve_sat
 from cliquebp.lab.sat_result import SatResult
+from cliquebp.lab.stepper import Stepper
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
@@ -37,9 +44,11 @@ __all__ = [
     "ClusterGraph",
     "Comparison",
     "ConvergenceWarning",
+    "Density",
     "Engine",
     "EvidenceError",
     "Factor",
+    "GridModel",
     "ImpossibleEvidenceError",
     "Joint",
     "JunctionTree",
@@ -56,16 +65,23 @@ __all__ = [
     "Posterior",
     "SatNet",
     "SatResult",
+    "Stepper",
     "TooLargeError",
     "__version__",
+    "cluster_graph",
     "compare",
+    "describe",
+    "experiment",
     "from_pgmpy",
     "generators",
     "load",
     "load_evidence",
+    "pictures",
     "sample_evidence",
     "sat_net",
     "save",
+    "save_report",
     "solve_sat",
+    "to_dot",
     "to_pgmpy",
 ]
