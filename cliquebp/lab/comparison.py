@@ -2,13 +2,15 @@
 
 import functools
 import html
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cliquebp.arrays import Floats, Ints
+from cliquebp.engines.anytime import AnytimeBP
+from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.results import Marginal, Posterior, format_probability
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     import pandas
 
 REFERENCES = ("junction-tree", "pgmpy")
+BUDGETS = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
 class Reference(NamedTuple):
@@ -61,6 +64,9 @@ class Comparison:
     exact: Reference | None
     refusal: str
     scored: Ints
+    evidence: Observations
+    likelihoods: Likelihoods
+    options: Mapping[str, Any]
 
     @property
     def model(self) -> Model:
@@ -91,6 +97,39 @@ class Comparison:
         import pandas
 
         return pandas.DataFrame(self.worst(None), columns=VariableError._fields)
+
+    def error_over_time(self, budgets: Sequence[float] = BUDGETS) -> "pandas.DataFrame":
+        """Columns ``method``, ``seconds`` and ``mean_hellinger``, from new runs on the same query.
+
+        Loopy BP is stopped after 1, 2, 4, ... sweeps, and ``AnytimeBP`` gets each of ``budgets``, in seconds,
+        until it is exact.
+        """
+        import pandas
+
+        if self.exact is None:
+            raise TooLargeError(f"errors need the exact answer, but {self.refusal}")
+        model, truth = self.model, self.exact.values_by_state
+        encoded = encode(model, self.evidence, self.likelihoods)
+
+        def measure(build: Callable[[], Engine]) -> tuple[float, float]:
+            began = clock()
+            solution = build().solve(encoded, None)
+            seconds, found = (
+                clock() - began,
+                metrics.errors(truth, solution.marginals, model.state_start, self.scored),
+            )
+            return seconds, 0 if solution.exact else found.summary()["mean_hellinger"]
+
+        rows, sweeps = [], self.loopy.iterations
+        for limit in [*(2**k for k in range((sweeps - 1).bit_length())), sweeps]:
+            options = {**self.options, "max_iterations": limit}
+            rows.append((self.loopy.method, *measure(functools.partial(LoopyBP, model, **options))))
+        for budget in sorted(budgets):
+            rows.append(("AnytimeBP", *measure(functools.partial(AnytimeBP, model, seconds=budget))))
+            if rows[-1][-1] == 0:
+                break
+        rows.append((self.exact.method, self.exact.seconds, 0))
+        return pandas.DataFrame(rows, columns=["method", "seconds", "mean_hellinger"])
 
     def sections(self, limit: int | None = 10) -> list[tuple[str, list[Row]]]:
         """A heading and a table for each part of the report, with ``limit`` variables in the last."""
@@ -188,7 +227,8 @@ def compare(
             exact = junction_tree_reference(model, evidence, likelihoods)
     except TooLargeError as error:
         refusal = str(error).partition("; use ")[0]  # The advice to use a loopy engine is taken already.
-    return Comparison(loopy, seconds, exact, refusal, metrics.open_variables(model, encoded))
+    query = dict(evidence if evidence is not None else {}), dict(likelihoods or {})
+    return Comparison(loopy, seconds, exact, refusal, metrics.open_variables(model, encoded), *query, options)
 
 
 def junction_tree_reference(
@@ -204,7 +244,7 @@ def junction_tree_reference(
 def warm_up() -> None:
     """Load the compiled code, which takes far longer than a small query and would be timed with the first."""
     loop = sat_net([[1, 2], [2, 3], [1, 3]])
-    for engine in LoopyBP(loop), JunctionTree(loop):
+    for engine in LoopyBP(loop), JunctionTree(loop), AnytimeBP(loop):
         engine.infer(likelihoods={1: [1, 2]})
 
 

@@ -1,0 +1,45 @@
+"""``cliquebp compare``"""
+
+from pathlib import Path
+
+from cliquebp.cli import arguments as shared
+from cliquebp.cli.arguments import Arguments, Parser
+from cliquebp.cli.console import show_lines, tell
+from cliquebp.errors import OptionError
+from cliquebp.formats import READERS
+from cliquebp.formats.files import extension
+from cliquebp.lab.comparison import REFERENCES, compare
+from cliquebp.lab.pictures.canvas import require_matplotlib
+from cliquebp.lab.report import save_report
+
+HELP = """loopy belief propagation beside exact inference
+
+examples:
+  cliquebp compare alarm.bif -e BP=LOW
+  cliquebp compare alarm.bif -e BP=LOW --graph bethe --against pgmpy
+  cliquebp compare formula.cnf --html report.html"""
+
+
+def add_arguments(parser: Parser) -> None:
+    shared.add_query(parser)
+    parser.add_argument(
+        "--against", choices=REFERENCES, default=REFERENCES[0], help="the exact engine (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--worst", type=shared.count, default=10, metavar="N", help="variables to list (default: %(default)s)"
+    )
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained page with pictures")
+    shared.add_loopy(parser)
+
+
+def run(arguments: Arguments) -> None:
+    if arguments.html is not None:
+        if extension(arguments.html) in READERS:
+            raise OptionError(f"--html would overwrite {arguments.html}, which is named like a model")
+        require_matplotlib()
+    model, evidence = shared.read_query(arguments)
+    comparison = compare(model, evidence, against=arguments.against, **shared.loopy_options(arguments))
+    show_lines([comparison.to_text(arguments.worst)])
+    if arguments.html is not None:
+        save_report(comparison, arguments.html, Path(arguments.model).name, arguments.worst)
+        tell(f"wrote {arguments.html}")

@@ -1,0 +1,29 @@
+"""``cliquebp convert``"""
+
+from cliquebp.cli.arguments import MODEL_HELP, Arguments, Parser
+from cliquebp.formats import WRITERS, load, save
+from cliquebp.formats.files import extension, writing
+from cliquebp.lab.dot import to_dot
+
+HELP = """write a model in another format
+
+examples:
+  cliquebp convert clinic.xdsl clinic.bif
+  cliquebp convert alarm.bif.gz alarm.json
+  cliquebp convert alarm.bif alarm.dot      the structure alone, for Graphviz"""
+
+
+def add_arguments(parser: Parser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help=MODEL_HELP)
+    parser.add_argument(
+        "target", metavar="TARGET", help=f"a file in {' '.join(WRITERS)} .dot; .gz may follow"
+    )
+
+
+def run(arguments: Arguments) -> None:
+    model = load(arguments.source)
+    if extension(arguments.target) == ".dot":
+        with writing(arguments.target) as file:
+            file.write(to_dot(model))
+    else:
+        save(model, arguments.target)

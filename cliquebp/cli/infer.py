@@ -1,0 +1,93 @@
+"""``cliquebp infer``"""
+
+from collections.abc import Hashable
+
+from cliquebp.cli import arguments as shared
+from cliquebp.cli import batches, posteriors
+from cliquebp.cli.arguments import Arguments, Parser
+from cliquebp.cli.console import show, tell
+from cliquebp.engines.anytime import AnytimeBP
+from cliquebp.engines.base import Engine
+from cliquebp.engines.exact import JunctionTree
+from cliquebp.engines.loopy import LoopyBP
+from cliquebp.errors import EvidenceError, OptionError, TooLargeError
+from cliquebp.formats.cases import read_cases
+from cliquebp.model.nets import Model
+from cliquebp.model.text import variable_from_text
+
+HELP = """the marginal of each variable, given evidence
+
+examples:
+  cliquebp infer alarm.bif -e BP=LOW -e HR=HIGH
+  cliquebp infer alarm.bif -e BP=LOW,NORMAL --targets CO HR --format json
+  cliquebp infer child.bif -e 'CO2Report=>=7.5' --method loopy --damping 0.3
+  cliquebp infer grid.uai --evidence-file grid.uai.evid --seconds 20 --format uai > grid.MAR
+  cliquebp infer alarm.bif --cases patients.csv --targets HYPOVOLEMIA > answers.csv"""
+
+
+def add_arguments(parser: Parser) -> None:
+    shared.add_query(parser)
+    parser.add_argument(
+        "--method",
+        choices=["auto", "loopy", "exact"],
+        help="auto gives the best answer within --seconds; it is the default, unless a loopy option is given",
+    )
+    parser.add_argument("--seconds", type=float, metavar="S", help="auto's time for a query (default: 5)")
+    parser.add_argument("--format", choices=posteriors.FORMATS, help="default: table, or csv for --cases")
+    shown = parser.add_mutually_exclusive_group()
+    shown.add_argument("--targets", nargs="+", action="extend", metavar="NAME", help="these variables only")
+    shown.add_argument("--hidden", action="store_true", help="also hidden nodes, such as a formula's clauses")
+    cases = parser.add_argument_group("many cases")
+    cases.add_argument("--cases", metavar="FILE", help="a CSV file: a column per variable, a row per case")
+    cases.add_argument(
+        "--keep", nargs="+", action="extend", default=[], metavar="COLUMN", help="copy these to the output"
+    )
+    shared.add_loopy(parser)
+
+
+def run(arguments: Arguments) -> None:
+    form = arguments.format or ("table" if arguments.cases is None else "csv")
+    if arguments.cases is None and arguments.keep:
+        raise OptionError("--keep names columns of a --cases file")
+    if arguments.cases is not None and form not in batches.FORMATS:
+        raise OptionError(f"--cases writes {' or '.join(batches.FORMATS)}, not {form}")
+    if form == "uai" and arguments.targets:
+        raise OptionError("--format uai lists every variable by its position, so it cannot take --targets")
+    model, evidence = shared.read_query(arguments)
+    engine, targets = _engine(model, arguments), _targets(model, arguments)
+    try:
+        if arguments.cases is not None:
+            return batches.answer(
+                engine, read_cases(arguments.cases, model, arguments.keep, evidence), targets, form
+            )
+        posterior = engine.infer(evidence, targets=targets)
+    except TooLargeError as error:
+        if isinstance(engine, JunctionTree):
+            raise TooLargeError(f"{str(error).partition('; ')[0]}; use --method auto or loopy") from None
+        raise
+    if form in ("csv", "uai") and not posterior.exact:
+        tell(posterior.summary)
+    show(posteriors.FORMATS[form](posterior))
+
+
+def _engine(model: Model, arguments: Arguments) -> Engine:
+    options = shared.loopy_options(arguments)
+    method = arguments.method or ("loopy" if options and arguments.seconds is None else "auto")
+    unused = [] if method == "loopy" else list(options)
+    for name in unused + ["seconds"] * (method != "auto" and arguments.seconds is not None):
+        tell(f"warning: --{name.replace('_', '-')} has no effect on --method {method}")
+    if method == "auto":
+        return AnytimeBP(model) if arguments.seconds is None else AnytimeBP(model, seconds=arguments.seconds)
+    return LoopyBP(model, **options) if method == "loopy" else JunctionTree(model)
+
+
+def _targets(model: Model, arguments: Arguments) -> list[Hashable] | None:
+    if arguments.targets is None:
+        return list(model.names.names) if arguments.hidden and model.hidden else None
+    targets = []
+    for text in arguments.targets:
+        try:
+            targets.append(variable_from_text(model, text))
+        except EvidenceError:
+            targets += [variable_from_text(model, part.strip()) for part in text.split(",")]
+    return list(dict.fromkeys(targets))

@@ -1,0 +1,20 @@
+"""``cliquebp info``"""
+
+from cliquebp.cli import arguments as shared
+from cliquebp.cli.arguments import Arguments, Parser
+from cliquebp.cli.console import show_lines
+from cliquebp.lab.costs import describe
+
+HELP = """a model's size and loops, and what each engine would cost
+
+examples:
+  cliquebp info munin.bif.gz
+  cliquebp info grid.uai --evidence-file grid.uai.evid"""
+
+
+def add_arguments(parser: Parser) -> None:
+    shared.add_query(parser)
+
+
+def run(arguments: Arguments) -> None:
+    show_lines([describe(*shared.read_query(arguments))])

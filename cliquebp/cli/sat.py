@@ -1,0 +1,30 @@
+"""``cliquebp sat``"""
+
+import json
+
+from cliquebp.cli import arguments as shared
+from cliquebp.cli.arguments import Arguments, Parser
+from cliquebp.cli.console import show_lines
+from cliquebp.errors import ModelError
+from cliquebp.lab.sat import solve_sat
+from cliquebp.model.cnf import SatNet
+
+HELP = """a formula's solutions: whether, how many, one of them, and marginals
+
+examples:
+  cliquebp sat formula.cnf
+  cliquebp sat formula.cnf -e 3=true --format json"""
+
+
+def add_arguments(parser: Parser) -> None:
+    shared.add_query(parser, "a formula in DIMACS CNF")
+    parser.add_argument("--seconds", type=float, default=5, metavar="S", help="the time allowed (default: 5)")
+    parser.add_argument("--format", choices=["table", "json"], default="table")
+
+
+def run(arguments: Arguments) -> None:
+    net, evidence = shared.read_query(arguments)
+    if not isinstance(net, SatNet):
+        raise ModelError(f"{arguments.model}: not a formula; cliquebp infer takes other models")
+    result = solve_sat(net, evidence, seconds=arguments.seconds)
+    show_lines([json.dumps(result.to_dict()) if arguments.format == "json" else str(result)])

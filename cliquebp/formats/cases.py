@@ -1,0 +1,168 @@
+"""CSV files of cases, as spreadsheets save them: a column for each variable, a row for each case."""
+
+import csv
+import difflib
+import io
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cliquebp.errors import EvidenceError, choices
+from cliquebp.formats.files import AnyPath, extension, naming, read_text
+from cliquebp.model.nets import Model
+from cliquebp.model.text import state_from_text, variable_from_text
+
+if TYPE_CHECKING:
+    import pandas
+
+# These mean "unobserved", unless the variable has a state of that name.
+_MISSING = {"na", "n/a", "#n/a", "nan", "null", "?", "*"}
+_IDS = {"", "id", "case"}
+_TITLE_LINES = 20
+
+
+class Cases(NamedTuple):
+    """``states`` is ready for ``infer_batch``. ``labels`` has the columns of text that identify the cases.
+
+    ``guessed`` names the first column if it was taken for a label only because it is not a variable.
+    """
+
+    labels: "pandas.DataFrame"
+    states: "pandas.DataFrame"
+    guessed: str
+
+
+def read_cases(
+    path: AnyPath, model: Model, keep: Sequence[str] = (), common: Mapping[Hashable, Any] | None = None
+) -> Cases:
+    """Columns in ``keep`` are labels. Every case also has the ``common`` observations."""
+    import pandas
+
+    with naming(path, EvidenceError):
+        if extension(path) in (".xlsx", ".xls", ".ods"):
+            raise EvidenceError("save the sheet as CSV first")
+        header, table = _table(read_text(path), model)
+        for name in set(keep) - set(header):
+            raise EvidenceError(f"there is no column {name!r}; {choices(name, header)}")
+        labels: dict[Hashable, Any] = {}
+        states: dict[Hashable, Any] = {}
+        guessed = ""
+        for place, (name, (_, cells)) in enumerate(zip(header, table.items(), strict=True)):
+            if name in keep or (_is_label(model, name, place) and (name or place == 0)):
+                _add(labels, name or "id", cells)
+                guessed = guessed if name in keep or name.casefold() in _IDS else name
+            elif name:
+                variable = _variable(model, name)
+                _add(states, variable, _states(model, variable, cells))
+            elif cells.str.strip().any():
+                raise EvidenceError(f"column {place + 1} has values but no name")
+        for variable, state in (common or {}).items():
+            if variable in states or isinstance(state, list):
+                raise EvidenceError(
+                    f"evidence on {variable!r} for all cases must be one state, and no column"
+                )
+            states[variable] = _states(model, variable, pandas.Series(str(state), table.index))
+    numbered = {"case": np.arange(1, len(table) + 1).astype(str)}
+    frame = pandas.DataFrame(dict(enumerate(states.values())), table.index)
+    frame.columns = pandas.Index(list(states), dtype=object, tupleize_cols=False)
+    return Cases(pandas.DataFrame(labels or numbered, table.index), frame, guessed)
+
+
+def _add(columns: dict[Hashable, Any], name: Hashable, column: Any) -> None:
+    if name in columns:
+        raise EvidenceError(f"there are two columns for {name!r}")
+    columns[name] = column
+
+
+def _table(text: str, model: Model) -> tuple[list[str], "pandas.DataFrame"]:
+    """The names of the columns, and their cells as text with the spreadsheet's row numbers as index."""
+    import pandas
+
+    *top, _ = (text + "\n").split("\n", _TITLE_LINES)
+    skipped, delimiter = _find_header(top, model)
+    if "\0" in text:
+        raise EvidenceError("this is not UTF-8 text; save the file as CSV UTF-8")
+    body = text.split("\n", skipped)[-1]
+    reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True, strict=True)
+    blocks, row = [], skipped + 2
+    try:
+        header = [name.strip() for name in next(reader)]
+        while rows := list(islice(reader, 2**14)):
+            blocks.append(_block(rows, len(header), row))
+            row += len(rows)
+    except csv.Error as error:
+        raise EvidenceError(f"line {skipped + reader.line_num}: {error}") from None
+    if not sum(map(len, blocks)):
+        raise EvidenceError("there are no cases below the header")
+    return header, pandas.concat(blocks)
+
+
+def _block(rows: list[list[str]], width: int, first: int) -> "pandas.DataFrame":
+    import pandas
+
+    numbers = np.arange(first, first + len(rows))
+    lengths = np.fromiter(map(len, rows), np.int64)
+    for k in np.flatnonzero(lengths != width).tolist():
+        if any(map(str.strip, rows[k][width:])):
+            raise EvidenceError(f"row {numbers[k]} has {len(rows[k])} cells, but the header has {width}")
+        if lengths[k] <= 1 and not "".join(rows[k]).strip() and width > 1:
+            numbers[k] = 0  # With one column a blank line is an empty cell, and otherwise it is no row.
+        rows[k] = (rows[k] + [""] * width)[:width]
+    cells = np.array(rows, object)
+    codes, distinct = pandas.factorize(cells.ravel())  # Equal cells then share one string.
+    return pandas.DataFrame(distinct[codes].reshape(cells.shape), numbers, dtype=object)[numbers > 0]
+
+
+def _find_header(lines: list[str], model: Model) -> tuple[int, str]:
+    """The first line that names a variable, and the delimiter with which it names most."""
+    for number, line in enumerate(lines):
+        found = {
+            delimiter: sum(_is_variable(model, cell.strip(' "')) for cell in line.split(delimiter, 50)[:50])
+            for delimiter in ",;\t|"
+        }
+        if any(found.values()):
+            return number, max(found, key=found.__getitem__)
+    first = next((line for line in lines if line.strip()), "")[:60].split(",")[0]
+    raise EvidenceError(f"no header names a variable of the model; {choices(first, model.variables)}")
+
+
+def _is_variable(model: Model, name: str) -> bool:
+    try:
+        variable_from_text(model, name)
+    except EvidenceError:
+        return False
+    return True
+
+
+def _is_label(model: Model, name: str, place: int) -> bool:
+    """An id column, or a first column whose name is neither a variable's nor a misspelling of one."""
+    if (name.casefold() not in _IDS and place > 0) or _is_variable(model, name):
+        return False
+    names = (str(variable).casefold() for variable in model.variables)
+    return name.casefold() in _IDS or not difflib.get_close_matches(name.casefold(), names, 1, 0.75)
+
+
+def _variable(model: Model, name: str) -> Hashable:
+    try:
+        return variable_from_text(model, name)
+    except EvidenceError as error:
+        raise EvidenceError(f"{error} (--keep copies a column that is not a variable)") from None
+
+
+def _states(model: Model, variable: Hashable, cells: "pandas.Series") -> "pandas.Categorical":
+    import pandas
+
+    states, (codes, texts) = model.states(variable), pandas.factorize(cells.to_numpy())
+    numbers = np.full(len(texts), -1)
+    for k, text in enumerate(texts):
+        try:
+            if text.strip():
+                numbers[k] = states.index(state_from_text(model, variable, text))
+        except EvidenceError as error:
+            if text.strip().casefold() not in _MISSING:
+                raise EvidenceError(f"row {cells.index[(codes == k).argmax()]}: {error}") from None
+    return pandas.Categorical.from_codes(
+        numbers[codes], pandas.Index(states, dtype=object, tupleize_cols=False)
+    )

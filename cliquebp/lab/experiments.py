@@ -1,0 +1,137 @@
+"""Many loopy runs beside their exact answers, as one tidy table."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from functools import partial
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from cliquebp import parallel, progress
+from cliquebp.errors import OptionError
+from cliquebp.formats.files import AnyPath
+from cliquebp.lab.journal import COLUMNS, Journal, Row
+from cliquebp.lab.trials import Plan, Setting, Source, Trial, cell, setting_of
+
+if TYPE_CHECKING:
+    import pandas
+
+# Each thread holds a tree at a time, at 8 bytes an entry.
+EXACT_LIMIT = 5e7
+
+_READERS: dict[str, Callable[[str], Any]] = {"float64": float, "Int64": int, "boolean": "True".__eq__}
+
+
+def experiment(
+    models: Mapping[Any, Source] | Iterable[Source] | Source,
+    *,
+    seeds: Iterable[int] | int = 1,
+    graphs: Iterable[str] = ("clique",),
+    schedules: Iterable[str] = ("sweeps",),
+    dampings: Iterable[float | None] = (None,),
+    observe: float | None = None,
+    exact_limit: float = EXACT_LIMIT,
+    output: AnyPath | None = None,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    show_progress: bool = True,
+    **options: Any,
+) -> "pandas.DataFrame":
+    """A row for each model, seed, graph, schedule and damping. Other ``options`` go to ``LoopyBP``.
+
+    ``models`` is a list of models, files and generators, or a mapping from labels to them. A seed makes a
+    generator's model, the evidence, and the random schedule. ``observe`` is the fraction for
+    ``sample_evidence``: by default 0.5 where that samples forward, else 0. Errors are measured where the
+    junction tree has up to ``exact_limit`` entries. A run that fails has the reason under ``failure``.
+
+    ``output`` is a CSV file that gets each row when it is finished. Runs that it has already are not
+    repeated, unless they failed or their model, evidence or options have changed.
+    """
+    import pandas
+
+    named = _labelled(models)
+    settings = product(_listed(graphs), _listed(schedules), _listed(dampings))
+    seeds = range(seeds) if isinstance(seeds, int) else _listed(seeds)
+    with progress.bar(show_progress):
+        rows = experiment_rows(
+            named, seeds, settings, observe, exact_limit, options, output, executor, threads
+        )
+        table = pandas.DataFrame(list(rows), columns=list(COLUMNS), dtype=object)
+    labels = {cell(label): label for label in named}
+    table["model"] = pandas.Series([labels[text] for text in table["model"]])
+    for column, kind in COLUMNS.items():
+        if read := _READERS.get(kind):
+            table[column] = pandas.Series([read(x) if x else None for x in table[column]], dtype=kind)
+    return table
+
+
+def experiment_rows(
+    models: Mapping[Hashable, Source],
+    seeds: Iterable[int],
+    settings: Iterable[tuple[str, str, float | None]],
+    observe: float | None,
+    exact_limit: float,
+    options: dict[str, Any],
+    output: AnyPath | None,
+    executor: Executor | None = None,
+    threads: int | None = None,
+) -> Iterator[Row]:
+    """The rows of ``experiment`` as text, in order, each as soon as those before it are finished."""
+    seeds, threads = list(dict.fromkeys(seeds)), parallel.thread_count(threads)
+    plan = Plan([Setting(*each) for each in dict.fromkeys(settings)], observe, exact_limit, options)
+    plan.check(seeds)
+    sources = {cell(label): source for label, source in models.items()}
+    if not (sources and seeds and plan.settings) or len(sources) < len(models):
+        raise OptionError(
+            "an experiment needs distinct models, and a seed, a graph, a schedule and a damping"
+        )
+    trials = {
+        (label, str(seed)): Trial(plan, label, sources[label], seed, [])
+        for label in sources
+        for seed in seeds
+    }
+    journal = None if output is None else _resume(output, trials, plan)
+    record = journal.add if journal else lambda _: None
+    if executor is None:
+        # Threads record their own rows, so that none waits behind a slower trial when the run is interrupted.
+        for rows in parallel.on_threads(
+            partial(Trial.run, record=record), [*trials.values()], "runs", threads
+        ):
+            yield from rows
+        return
+    tasks = [trial.packed() for trial in trials.values()]
+    for trial, rows in zip(
+        trials.values(), parallel.on_executor(Trial.run, tasks, "runs", executor), strict=True
+    ):
+        for row in rows:
+            if row not in trial.finished:
+                record(row)
+        yield from rows
+
+
+def _resume(output: AnyPath, trials: dict[tuple[str, str], Trial], plan: Plan) -> Journal:
+    """Give each trial its finished rows. Failed rows that will run again leave the file."""
+    planned = set(map(plan.cells, plan.settings))
+
+    def is_planned(row: Row) -> bool:
+        return (row["model"], row["seed"]) in trials and setting_of(row) in planned
+
+    journal = Journal(output, drop=lambda row: bool(row["failure"]) and is_planned(row))
+    for row in filter(is_planned, journal.rows):
+        trials[row["model"], row["seed"]].finished.append(row)
+    return journal
+
+
+def _listed(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+
+
+def _labelled(models: Any) -> dict[Hashable, Source]:
+    if isinstance(models, Mapping):
+        return dict(models)
+    # pgmpy's models can be iterated over, as their nodes.
+    sources = [models] if hasattr(models, "nodes") else _listed(models)
+    return {
+        os.fspath(source) if isinstance(source, str | os.PathLike) else f"model {number}": source
+        for number, source in enumerate(sources, 1)
+    }
