@@ -62,9 +62,7 @@ def test_trees_are_exact_at_any_magnitude(way):
         truth = BruteForce(model, *query)
         if not truth.possible:
             with pytest.raises(cb.ImpossibleEvidenceError):
-                stepper = cb.Stepper(cb.JunctionTree(model), *query)
-                stepper.sweep()
-                [stepper.marginal(name) for name in model.variables]
+                cb.Stepper(cb.JunctionTree(model), *query).when_ready()
             continue
         stepper = cb.Stepper(cb.JunctionTree(model), *query)
         if way == "passes":
@@ -121,6 +119,12 @@ def test_own_evidence_and_helper_variables():
         assert_table(stepper.marginal(name).values, truth.log_joint([name]))
     with pytest.raises(cb.ImpossibleEvidenceError):
         cb.Stepper(net, {1: False})
+
+
+def test_impossible_evidence_on_an_isolated_variable():
+    model = cb.MarkovNetwork({"a": [0, 1], "b": [0, 1]}, [cb.Factor(["a"], [1, 0])])
+    with pytest.raises(cb.ImpossibleEvidenceError):
+        cb.Stepper(model, {"a": 1})
 
 
 def test_weights_beyond_floats_print_and_normalize():

@@ -12,7 +12,7 @@ import numpy as np
 from cliquebp.engines.base import Engine
 from cliquebp.engines.inspection import Inspection, Scaled
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import OptionError, TooLargeError
+from cliquebp.errors import ImpossibleEvidenceError, OptionError, TooLargeError
 from cliquebp.lab.steps import Step, Table
 from cliquebp.lab.tabular import printable
 from cliquebp.model.evidence import Likelihoods, Observations, encode, positions
@@ -60,6 +60,9 @@ class Stepper:
         self._awaited = list(map(len, self._outgoing))
         self._final: set[int] = set()
         self._ready = {messages[0] for messages in self._outgoing if len(messages) == 1}
+        for cluster, messages in enumerate(self._outgoing):
+            if not messages and self._run.belief(cluster).logs.max() == -np.inf:
+                raise ImpossibleEvidenceError  # No message would ever reveal it.
 
     def send(self, source: Cluster, target: Cluster, *, over: Hashable = None) -> Step:
         """Pass one message. If the clusters have more than one edge, ``over`` names a variable on it."""
