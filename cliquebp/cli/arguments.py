@@ -1,6 +1,7 @@
 """The arguments that several commands share, and what they mean."""
 
 import argparse
+import math
 from collections.abc import Hashable
 from typing import Any, NoReturn
 
@@ -31,6 +32,18 @@ def count(text: str) -> int:
     """The type of an argument that is a whole number from 1."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+    return float(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number from 0, not {text!r}")
     return int(text)
 
 
@@ -79,7 +92,7 @@ def add_loopy(parser: Parser) -> None:
     group.add_argument("--graph", choices=BUILDERS, help="the cluster graph (default: clique)")
     group.add_argument("--schedule", choices=SCHEDULES, help="the order of messages (default: sweeps)")
     group.add_argument("--damping", type=float, metavar="D", help="from 0 to below 1 (default: automatic)")
-    group.add_argument("--seed", type=int, metavar="N", help="for the random schedule (default: 0)")
+    group.add_argument("--seed", type=seed, metavar="N", help="for the random schedule (default: 0)")
     add_limits(group)
 
 

@@ -66,8 +66,8 @@ def answer(engine: Engine, cases: Cases, targets: Sequence[Hashable] | None, for
     model, total, tally = engine.model, len(cases.states), Counter[str]()
     columns: Columns = {name: model.states(name) for name in targets or model.variables}
     style = FORMATS[form](list(cases.labels.columns), columns)
-    if cases.guessed:
-        tell(f"the column {cases.guessed!r} is not a variable; it is copied to the output")
+    for note in cases.notes:
+        tell(note)
     size = max(1, _BLOCK_ENTRIES // sum(map(len, columns.values())))
     for first in range(0, total, size):
         batch = _infer(engine, cases.states, slice(first, min(first + size, total)), targets)

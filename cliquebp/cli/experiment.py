@@ -46,9 +46,15 @@ def add_arguments(parser: Parser) -> None:
         help="random models, new for each seed; OPTION=A,B gives one for each value",
     )
     parser.add_argument("--seeds", type=shared.count, default=1, metavar="N", help="use seeds 0 to N-1")
-    parser.add_argument("--graphs", nargs="+", choices=BUILDERS, default=["clique"])
-    parser.add_argument("--schedules", nargs="+", choices=SCHEDULES, default=["sweeps"])
-    parser.add_argument("--dampings", nargs="+", type=damping, default=[None], metavar="D", help="or auto")
+    parser.add_argument(
+        "--graphs", nargs="+", choices=BUILDERS, default=["clique"], metavar="G", help="of %(choices)s"
+    )
+    parser.add_argument(
+        "--schedules", nargs="+", choices=SCHEDULES, default=["sweeps"], metavar="S", help="of %(choices)s"
+    )
+    parser.add_argument(
+        "--dampings", nargs="+", type=damping, default=[None], metavar="D", help="numbers, or auto"
+    )
     parser.add_argument(
         "--observe",
         type=float,

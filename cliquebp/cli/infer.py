@@ -32,7 +32,9 @@ def add_arguments(parser: Parser) -> None:
         choices=["auto", "loopy", "exact"],
         help="auto gives the best answer within --seconds; it is the default, unless a loopy option is given",
     )
-    parser.add_argument("--seconds", type=float, metavar="S", help="auto's time for a query (default: 5)")
+    parser.add_argument(
+        "--seconds", type=shared.seconds, metavar="S", help="auto's time for a query (default: 5)"
+    )
     parser.add_argument("--format", choices=posteriors.FORMATS, help="default: table, or csv for --cases")
     shown = parser.add_mutually_exclusive_group()
     shown.add_argument("--targets", nargs="+", action="extend", metavar="NAME", help="these variables only")

@@ -18,7 +18,9 @@ examples:
 
 def add_arguments(parser: Parser) -> None:
     shared.add_query(parser, "a formula in DIMACS CNF")
-    parser.add_argument("--seconds", type=float, default=5, metavar="S", help="the time allowed (default: 5)")
+    parser.add_argument(
+        "--seconds", type=shared.seconds, default=5, metavar="S", help="the time allowed (default: 5)"
+    )
     parser.add_argument("--format", choices=["table", "json"], default="table")
 
 

@@ -26,12 +26,12 @@ _TITLE_LINES = 20
 class Cases(NamedTuple):
     """``states`` is ready for ``infer_batch``. ``labels`` has the columns of text that identify the cases.
 
-    ``guessed`` names the first column if it was taken for a label only because it is not a variable.
+    ``notes`` tell what in the file was not read as evidence, unless it was plain that it is none.
     """
 
     labels: "pandas.DataFrame"
     states: "pandas.DataFrame"
-    guessed: str
+    notes: list[str]
 
 
 def read_cases(
@@ -43,16 +43,17 @@ def read_cases(
     with naming(path, EvidenceError):
         if extension(path) in (".xlsx", ".xls", ".ods"):
             raise EvidenceError("save the sheet as CSV first")
-        header, table = _table(read_text(path), model)
+        skipped, header, table = _table(read_text(path), model)
+        notes = [f"the header is taken to be line {skipped + 1}"] * bool(skipped)
         for name in set(keep) - set(header):
             raise EvidenceError(f"there is no column {name!r}; {choices(name, header)}")
         labels: dict[Hashable, Any] = {}
         states: dict[Hashable, Any] = {}
-        guessed = ""
         for place, (name, (_, cells)) in enumerate(zip(header, table.items(), strict=True)):
             if name in keep or (_is_label(model, name, place) and (name or place == 0)):
                 _add(labels, name or "id", cells)
-                guessed = guessed if name in keep or name.casefold() in _IDS else name
+                if name not in keep and name.casefold() not in _IDS:
+                    notes.append(f"the column {name!r} is not a variable; it is copied to the output")
             elif name:
                 variable = _variable(model, name)
                 _add(states, variable, _states(model, variable, cells))
@@ -67,7 +68,13 @@ def read_cases(
     numbered = {"case": np.arange(1, len(table) + 1).astype(str)}
     frame = pandas.DataFrame(dict(enumerate(states.values())), table.index)
     frame.columns = pandas.Index(list(states), dtype=object, tupleize_cols=False)
-    return Cases(pandas.DataFrame(labels or numbered, table.index), frame, guessed)
+    named = pandas.DataFrame(labels or numbered, table.index)
+    # Where cases have labels, a row with nothing in it is a gap in the sheet.
+    gaps = table.index[(named == "").all(axis=1)]
+    gaps = gaps[(table.loc[gaps] == "").all(axis=1)]
+    if len(gaps) == len(table):
+        raise EvidenceError(f"{path}: there are no cases below the header")
+    return Cases(named.drop(gaps), frame.drop(gaps), notes)
 
 
 def _add(columns: dict[Hashable, Any], name: Hashable, column: Any) -> None:
@@ -76,8 +83,8 @@ def _add(columns: dict[Hashable, Any], name: Hashable, column: Any) -> None:
     columns[name] = column
 
 
-def _table(text: str, model: Model) -> tuple[list[str], "pandas.DataFrame"]:
-    """The names of the columns, and their cells as text with the spreadsheet's row numbers as index."""
+def _table(text: str, model: Model) -> tuple[int, list[str], "pandas.DataFrame"]:
+    """How many lines are above the header, its names, and the cells as text, by the sheet's row numbers."""
     import pandas
 
     *top, _ = (text + "\n").split("\n", _TITLE_LINES)
@@ -94,9 +101,11 @@ def _table(text: str, model: Model) -> tuple[list[str], "pandas.DataFrame"]:
             row += len(rows)
     except csv.Error as error:
         raise EvidenceError(f"line {skipped + reader.line_num}: {error}") from None
-    if not sum(map(len, blocks)):
-        raise EvidenceError("there are no cases below the header")
-    return header, pandas.concat(blocks)
+    return (
+        skipped,
+        header,
+        pandas.concat(blocks or [pandas.DataFrame(columns=range(len(header)), dtype=object)]),
+    )
 
 
 def _block(rows: list[list[str]], width: int, first: int) -> "pandas.DataFrame":
@@ -148,7 +157,7 @@ def _variable(model: Model, name: str) -> Hashable:
     try:
         return variable_from_text(model, name)
     except EvidenceError as error:
-        raise EvidenceError(f"{error} (--keep copies a column that is not a variable)") from None
+        raise EvidenceError(f"{error} (if the column is not evidence, name it with --keep)") from None
 
 
 def _states(model: Model, variable: Hashable, cells: "pandas.Series") -> "pandas.Categorical":

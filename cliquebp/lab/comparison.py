@@ -112,13 +112,13 @@ class Comparison:
         encoded = encode(model, self.evidence, self.likelihoods)
 
         def measure(build: Callable[[], Engine]) -> tuple[float, float]:
-            began = clock()
-            solution = build().solve(encoded, None)
-            seconds, found = (
-                clock() - began,
-                metrics.errors(truth, solution.marginals, model.state_start, self.scored),
-            )
-            return seconds, 0 if solution.exact else found.summary()["mean_hellinger"]
+            times: list[float] = []
+            while len(times) < 5 and sum(times) < 0.05:  # One timing of a short run is mostly noise.
+                began = clock()
+                solution = build().solve(encoded, None)
+                times.append(clock() - began)
+            found = metrics.errors(truth, solution.marginals, model.state_start, self.scored)
+            return min(times), 0 if solution.exact else found.summary()["mean_hellinger"]
 
         rows, sweeps = [], self.loopy.iterations
         for limit in [*(2**k for k in range((sweeps - 1).bit_length())), sweeps]:

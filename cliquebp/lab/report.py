@@ -1,8 +1,8 @@
 """A comparison as one HTML page that needs no other file and runs no script."""
 
 from html import escape
+from typing import TYPE_CHECKING
 
-from cliquebp.engines.loopy import LoopyBP
 from cliquebp.formats.files import AnyPath, writing
 from cliquebp.lab import pictures
 from cliquebp.lab.comparison import Comparison
@@ -11,9 +11,12 @@ from cliquebp.lab.pictures.canvas import to_svg
 from cliquebp.lab.tabular import html_table, printable
 from cliquebp.version import __version__
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _LISTED_OBSERVATIONS = 20
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1080px;
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 1200px;
        margin: 2em auto; padding: 0 1em; overflow-wrap: break-word }
 h1 { font-size: 1.6em; margin-bottom: 0 }
 h2 { font-size: 1.1em; margin: 1.8em 0 .4em }
@@ -37,8 +40,7 @@ def save_report(
 
 
 def _page(comparison: Comparison, title: str, worst: int) -> str:
-    model, engine = comparison.model, comparison.loopy.engine
-    assert isinstance(engine, LoopyBP)
+    model = comparison.model
     tables = [_section(heading, html_table(rows)) for heading, rows in comparison.sections(worst)]
     charts = {"Residual per sweep": pictures.residuals(comparison.loopy)}
     if comparison.exact:
@@ -46,10 +48,11 @@ def _page(comparison: Comparison, title: str, worst: int) -> str:
         charts["Error against time"] = pictures.error_against_time(comparison)
     diagrams = {
         "The net": pictures.network(model, comparison.evidence),
-        "The graphs, before the evidence": pictures.graphs(model, engine.graph),
+        "The graphs, before the evidence": pictures.graphs(model, **comparison.options),
     }
     drawn = {
-        heading: _section(heading, to_svg(figure, heading)) for heading, figure in (charts | diagrams).items()
+        heading: _section(heading, _picture(figure, heading))
+        for heading, figure in (charts | diagrams).items()
     }
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -77,6 +80,12 @@ def _page(comparison: Comparison, title: str, worst: int) -> str:
 
 def _section(heading: str, body: str) -> str:
     return f"<section>\n<h2>{escape(heading)}</h2>\n{body}\n</section>\n"
+
+
+def _picture(figure: "Figure", heading: str) -> str:
+    """A picture shrinks to fit the window only while it can be read, and then scrolls."""
+    least = 0.55 * 96 * figure.get_figwidth()
+    return f'<div style="min-width:{least:.0f}px">{to_svg(figure, heading)}</div>'
 
 
 def _query(comparison: Comparison) -> str:

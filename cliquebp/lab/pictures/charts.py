@@ -114,6 +114,7 @@ def experiment(table: "pandas.DataFrame", label: str = "model") -> "Figure":
             every = len(models) // 25 + 1
             names = [printable(model)[-24:] for model in models[::every]]
             axes.set_xticks(x[::every], names, rotation=90, size=8, parse_math=False)
+            axes.set_xlim(-0.5, len(models) - 0.5)
     _legend(figure, groups, 3)
     return figure
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -33,17 +33,17 @@ class Box(NamedTuple):
             words[-1] = f"and {len(names) - _MOST_NAMES + 1} more"
         lines = words[:1]
         for word in words[1:]:
-            lines[-1:] = [f"{lines[-1]}, {word}"] if len(lines[-1] + word) < 11 else [lines[-1], word]
+            lines[-1:] = [f"{lines[-1]}, {word}"] if len(lines[-1] + word) < 14 else [lines[-1], word]
         return cls("\n".join(lines), fill, border)
 
 
 class Diagram(NamedTuple):
-    """A route is a line through some of ``places``, whose first rows are those of the boxes."""
+    """``places`` has the centre of each box, and ``lines`` the points on each line."""
 
     title: str
     boxes: Sequence[Box]
     places: Floats
-    routes: Sequence[Sequence[int]]
+    lines: Sequence[Floats]
     arrows: bool = False
 
 
@@ -58,7 +58,7 @@ def draw(diagrams: Sequence[Diagram]) -> "Figure":
     panels = np.array([high - low for low, high in corners])
     panels[:, 0] = np.maximum(panels[:, 0], [_text_size(d.title, _TITLE_POINTS)[0] for d in diagrams])
     panels += 2 * _MARGIN + np.array([0, _TITLE_HEIGHT])
-    along = int(panels[:, 0].sum() > 13)
+    along = int(panels[:, 0].sum() > 22)
     panels[:, 1 - along] = panels[:, 1 - along].max()
     whole = np.where(np.arange(2) == along, panels.sum(axis=0), panels[0])
     figure, before = canvas.figure(*whole), np.zeros(2)
@@ -74,40 +74,32 @@ def draw(diagrams: Sequence[Diagram]) -> "Figure":
 
 
 def _paint(axes: "Axes", diagram: Diagram) -> None:
-    from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+    from matplotlib.patches import FancyBboxPatch
 
     axes.set_axis_off()
-    outlines = []
-    for box, place, size in zip(diagram.boxes, diagram.places, sizes(diagram.boxes), strict=False):
-        shape = "round,pad=0,rounding_size=0.06"
-        outline = FancyBboxPatch(
-            place - size / 2, size[0], size[1], shape, fc=box.fill, ec=box.border, zorder=3
-        )
-        outlines.append(axes.add_patch(outline))
-        axes.text(
-            place[0], place[1], box.text, size=_POINTS, ha="center", va="center", parse_math=False, zorder=4
-        )
-    for route in diagram.routes:
-        line = route[:-1] if diagram.arrows else route
-        axes.plot(*diagram.places[list(line)].T, color=canvas.GREY, linewidth=1)
+    for line in diagram.lines:
+        axes.plot(*line[: -1 if diagram.arrows else None].T, color=canvas.GREY, linewidth=1, zorder=0)
         if diagram.arrows:
-            tail, head = diagram.places[list(route[-2:])]
-            style: dict[str, Any] = {
+            head = {
                 "arrowstyle": "-|>",
-                "mutation_scale": 10,
+                "mutation_scale": 9,
                 "shrinkA": 0,
                 "shrinkB": 0,
                 "color": canvas.GREY,
             }
-            axes.add_patch(FancyArrowPatch(tail, head, patchB=outlines[route[-1]], **style))
+            axes.annotate("", line[-1], line[-2], arrowprops=head)
+    for box, (x, y), (width, height) in zip(diagram.boxes, diagram.places, sizes(diagram.boxes), strict=True):
+        corner, shape = (x - width / 2, y - height / 2), "round,pad=0,rounding_size=0.06"
+        axes.add_patch(FancyBboxPatch(corner, width, height, shape, fc=box.fill, ec=box.border))
+        axes.text(x, y, box.text, size=_POINTS, ha="center", va="center", parse_math=False)
 
 
 def _corners(diagram: Diagram) -> tuple[Floats, Floats]:
-    half = np.zeros_like(diagram.places)
-    half[: len(diagram.boxes)] = sizes(diagram.boxes) / 2
-    if not len(half):
+    if not diagram.boxes:
         return np.zeros(2), np.zeros(2)
-    return (diagram.places - half).min(axis=0), (diagram.places + half).max(axis=0)
+    half = sizes(diagram.boxes) / 2
+    points = np.concatenate([diagram.places - half, diagram.places + half, *diagram.lines])
+    return points.min(axis=0), points.max(axis=0)
 
 
 def _text_size(text: str, points: int) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """Nets and cluster graphs. One that is too large to read is shown as histograms of its sizes."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def network(model: Model | Any, evidence: Observations | None = None) -> "Figure
     edges = [(number[a], number[b]) for a, b in graph.edges]
     if graph.is_directed():
         return draw([Diagram(title, boxes, *placement.layered(sizes(boxes), edges), arrows=True)])
-    return draw([Diagram(title, boxes, placement.spread(sizes(boxes), edges), edges)])
+    places = placement.spread(sizes(boxes), edges)
+    return draw([Diagram(title, boxes, places, [places[list(edge)] for edge in edges])])
 
 
 def cluster_graph(graph: ClusterGraph) -> "Figure":
@@ -52,11 +54,11 @@ def cluster_graph(graph: ClusterGraph) -> "Figure":
     )
 
 
-def graphs(model: Model | Any, graph: str | ClusterGraph = "clique") -> "Figure":
-    """The loopy graph beside the junction tree, both before any query's evidence."""
+def graphs(model: Model | Any, graph: str | ClusterGraph = "clique", **options: Any) -> "Figure":
+    """The graph of ``LoopyBP(model, graph, **options)`` beside the junction tree, before any evidence."""
     model = as_model(model)
     name = f"{graph.capitalize()} graph" if isinstance(graph, str) else "Loopy graph"
-    loopy = graph if isinstance(graph, ClusterGraph) else LoopyBP(model, graph).graph
+    loopy = graph if isinstance(graph, ClusterGraph) else LoopyBP(model, graph, **options).graph
     tree = planned_tree(model, encode(model, None))
     if tree is None or not (_is_small(loopy) and _is_small(tree)):
         return _summary({name: loopy, "Junction tree": tree})
@@ -74,11 +76,12 @@ def _title(name: str, graph: ClusterGraph) -> str:
 
 def _diagram(name: str, graph: ClusterGraph, colours: tuple[str, str]) -> Diagram:
     """A separator is a box of its own in the middle of its edge, so the layout keeps it clear too."""
-    boxes = [Box.of(cluster, *colours) for cluster in graph.clusters]
+    boxes = [Box.of(graph.named(sorted(row)), *colours) for row in graph.cluster_scopes.rows()]
     routes = [(a, middle, b) for middle, (a, b) in enumerate(graph.edges, len(boxes))]
-    boxes += [Box.of(separator, *_SEPARATOR) for separator in graph.separators]
+    boxes += [Box.of(graph.named(sorted(row)), *_SEPARATOR) for row in graph.separator_scopes.rows()]
     halves = [(end, middle) for a, middle, b in routes for end in (a, b)]
-    return Diagram(_title(name, graph), boxes, placement.spread(sizes(boxes), halves), routes)
+    places = placement.spread(sizes(boxes), halves)
+    return Diagram(_title(name, graph), boxes, places, [places[list(route)] for route in routes])
 
 
 def _summary(named: dict[str, ClusterGraph | None]) -> "Figure":
@@ -87,7 +90,13 @@ def _summary(named: dict[str, ClusterGraph | None]) -> "Figure":
         if graph is None:
             axes.set_axis_off()
             axes.set_title(f"{name}\nout of reach", size=11)
-            axes.text(0.5, 0.5, f"over {count(LARGEST_PLAN)} table entries", ha="center", color=canvas.GREY)
+            axes.text(
+                0.5,
+                0.5,
+                f"over $2^{{{math.log2(LARGEST_PLAN):.0f}}}$ entries",
+                ha="center",
+                color=canvas.GREY,
+            )
         else:
             _histogram(axes, np.log2(graph.cluster_scopes.entries()).round(), colour)
             axes.xaxis.set_major_formatter(lambda bits, _: f"$2^{{{bits:.0f}}}$")
@@ -119,7 +128,7 @@ def _histogram(axes: "Axes", values: Floats, colour: str) -> None:
     step = (high - low) // 40 + 1
     heights, edges = np.histogram(values, np.arange(low, high + step + 1, step) - 0.5)
     axes.bar(edges[:-1] + step / 2, heights, 0.85 * step, color=colour)
-    axes.set(xlim=(edges[0] - 0.6, edges[-1] + 0.6), ylim=(0.6, 2 * heights.max() + 1), yscale="log")
-    axes.locator_params(axis="x", integer=True, nbins=7)
+    axes.set(xlim=(edges[0] - 0.4, edges[-1] + 0.4), ylim=(0.6, 2 * heights.max() + 1), yscale="log")
+    axes.locator_params(axis="x", integer=True, nbins=7, min_n_ticks=1)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.minorticks_off()
