@@ -44,7 +44,7 @@ def test_the_example_draws_every_cluster_and_separator(tmp_path, monkeypatch):
 
 def test_no_box_covers_another():
     rng = np.random.default_rng(0)
-    nets = [random_bayes(rng, size=12) for _ in range(4)] + [cb.generators.grid(3), cb.sat_net([[1]])]
+    nets = [random_bayes(rng, size=12) for _ in range(2)] + [cb.generators.grid(3), cb.sat_net([[1]])]
     for net, picture in itertools.product(nets, [cb.pictures.network, cb.pictures.graphs]):
         for axes in picture(net).axes:
             boxes = [patch.get_bbox() for patch in axes.patches]

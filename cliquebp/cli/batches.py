@@ -95,9 +95,8 @@ def _rows(style: _Csv | _Json, labels: "pandas.DataFrame", batch: "Batch") -> li
     flags, numbers = table.iloc[:, :3].to_numpy(int), table.iloc[:, 3:].to_numpy(float)
     texts: list[Any] = [map(style.spell, cells.tolist()) for _, cells in labels.items()]
     texts += np.take(style.words, flags.T).tolist()
+    rows = zip(*texts, *numbers.T.tolist(), strict=True)
     return [
-        style.impossible % text if impossible else style.possible % (*text, *values)
-        for text, values, impossible in zip(
-            zip(*texts, strict=True), numbers.tolist(), flags[:, 0].tolist(), strict=True
-        )
+        style.impossible % row[: len(texts)] if impossible else style.possible % row
+        for row, impossible in zip(rows, flags[:, 0].tolist(), strict=True)
     ]

@@ -3,8 +3,8 @@
 import csv
 import difflib
 import io
+import sys
 from collections.abc import Hashable, Mapping, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -93,35 +93,24 @@ def _table(text: str, model: Model) -> tuple[int, list[str], "pandas.DataFrame"]
         raise EvidenceError("this is not UTF-8 text; save the file as CSV UTF-8")
     body = text.split("\n", skipped)[-1]
     reader = csv.reader(io.StringIO(body), delimiter=delimiter, skipinitialspace=True, strict=True)
-    blocks, row = [], skipped + 2
+    cells: list[str] = []
+    numbers: list[int] = []
     try:
         header = [name.strip() for name in next(reader)]
-        while rows := list(islice(reader, 2**14)):
-            blocks.append(_block(rows, len(header), row))
-            row += len(rows)
+        width = len(header)
+        for number, row in enumerate(reader, skipped + 2):
+            if len(row) != width:
+                if any(map(str.strip, row[width:])):
+                    raise EvidenceError(f"row {number} has {len(row)} cells, but the header has {width}")
+                if len(row) <= 1 < width and not "".join(row).strip():
+                    continue  # A blank line is no case, except under a single column.
+                row = (row + [""] * width)[:width]
+            cells += map(sys.intern, row)  # Equal cells share one string.
+            numbers.append(number)
     except csv.Error as error:
         raise EvidenceError(f"line {skipped + reader.line_num}: {error}") from None
-    return (
-        skipped,
-        header,
-        pandas.concat(blocks or [pandas.DataFrame(columns=range(len(header)), dtype=object)]),
-    )
-
-
-def _block(rows: list[list[str]], width: int, first: int) -> "pandas.DataFrame":
-    import pandas
-
-    numbers = np.arange(first, first + len(rows))
-    lengths = np.fromiter(map(len, rows), np.int64)
-    for k in np.flatnonzero(lengths != width).tolist():
-        if any(map(str.strip, rows[k][width:])):
-            raise EvidenceError(f"row {numbers[k]} has {len(rows[k])} cells, but the header has {width}")
-        if lengths[k] <= 1 and not "".join(rows[k]).strip() and width > 1:
-            numbers[k] = 0  # With one column a blank line is an empty cell, and otherwise it is no row.
-        rows[k] = (rows[k] + [""] * width)[:width]
-    cells = np.array(rows, object)
-    codes, distinct = pandas.factorize(cells.ravel())  # Equal cells then share one string.
-    return pandas.DataFrame(distinct[codes].reshape(cells.shape), numbers, dtype=object)[numbers > 0]
+    grid = np.array(cells, object).reshape(-1, width)
+    return skipped, header, pandas.DataFrame(grid, numbers, dtype=object, copy=False)
 
 
 def _find_header(lines: list[str], model: Model) -> tuple[int, str]:

@@ -135,7 +135,7 @@ class Comparison:
         """A heading and a table for each part of the report, with ``limit`` variables in the last."""
         sections = [(self._verdict(), self._engine_rows())]
         if self.exact is None:
-            title = f"No exact answer, so no errors: {tabular.printable(self.refusal)}. The loopy marginals"
+            title = f"No exact answer to compare with: {tabular.printable(self.refusal)}.\nLoopy marginals"
             shown = [self.model.variables[v] for v in self.scored[:limit].tolist()]
             rows: list[Row] = [[*map(tabular.printable, [name, self.loopy[name]])] for name in shown]
             return [*sections, (title + self._share(len(rows)), [["variable", "loopy"], *rows])]
