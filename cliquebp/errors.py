@@ -1,6 +1,7 @@
 """The errors and warnings that cliquebp raises."""
 
 import difflib
+import numbers
 from collections.abc import Hashable, Sequence
 
 
@@ -47,3 +48,10 @@ def choices(given: object, valid: Sequence[Hashable]) -> str:
     if near := difflib.get_close_matches(str(given).casefold(), by_text):
         return "did you mean " + " or ".join(repr(by_text[text]) for text in near) + "?"
     return f"choose from {', '.join(map(repr, valid[:8]))}, ... ({len(valid):,} in all)"
+
+
+def positive(option: str, value: float, least: float = 0) -> float:
+    """The value of an option that must be a number above 0, and at least ``least``."""
+    if not (isinstance(value, numbers.Real) and value > 0 and value >= least):
+        raise OptionError(f"{option} must be {f'at least {least:,}' if least else 'above 0'}, not {value!r}")
+    return float(value)

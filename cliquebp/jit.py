@@ -117,18 +117,18 @@ class _CompileWatch(event.Listener):
 
     def __init__(self) -> None:
         self.seconds = 0.0
-        self._began: list[float] = []
+        self.began: list[float] = []
 
     def on_start(self, compilation: Any) -> None:
         if _is_ours(compilation):
-            if not self.seconds and not self._began:
+            if not self.seconds and not self.began:
                 logging.getLogger("cliquebp").warning("cliquebp: compiling; later runs reuse the result")
-            self._began.append(time.perf_counter())
+            self.began.append(time.perf_counter())
 
     def on_end(self, compilation: Any) -> None:
         if _is_ours(compilation):
-            began = self._began.pop()
-            if not self._began:
+            began = self.began.pop()
+            if not self.began:
                 self.seconds += time.perf_counter() - began
 
 
@@ -142,4 +142,4 @@ event.register("numba:compile", _watch)
 
 def clock() -> float:
     """Seconds on a clock that stands still during compilation, for deadlines and timings."""
-    return time.perf_counter() - _watch.seconds
+    return min(_watch.began, default=time.perf_counter()) - _watch.seconds

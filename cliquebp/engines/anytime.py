@@ -1,33 +1,183 @@
 """The best answer that the time allows."""
 
-from collections.abc import Sequence
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from cliquebp import memory as memories
+from cliquebp.arrays import Floats, starts
+from cliquebp.engines import modes
 from cliquebp.engines.base import Engine
+from cliquebp.engines.budget import Budget, OutOfTime
 from cliquebp.engines.exact import JunctionTree
+from cliquebp.engines.iteration import Iteration
+from cliquebp.engines.joining import overlaid
 from cliquebp.engines.loopy import LoopyBP
+from cliquebp.engines.planning import Planner, first_work
+from cliquebp.engines.problem import Problem
+from cliquebp.engines.propagator import Propagator
 from cliquebp.engines.solution import Mode, Solution
-from cliquebp.errors import TooLargeError
+from cliquebp.engines.stages import Propagation, Sampling, combined, trust_in_sampling
+from cliquebp.errors import CliqueBPError, ImpossibleEvidenceError, TooLargeError, positive
+from cliquebp.kernel import wide
 from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors
 from cliquebp.model.nets import Model
 
+# Work that is done at once, before any approximate answer: about 30 ms.
+AT_ONCE = 3e7
+# The search for an exact plan goes first for this much work, and then takes its turn with the other stages.
+_HEAD_START = 2e8
+
 
 class AnytimeBP(Engine):
-    """Exact when the junction tree fits, and loopy otherwise."""
+    """A loopy answer at once, then better ones, and the exact one as soon as that is affordable.
 
-    def __init__(self, model: Model | Any, seconds: float = 5) -> None:
+    The budget is ``seconds`` for each query or, if it is given, ``work``: a result's own ``work`` gives the
+    same result again. ``memory`` is as for ``JunctionTree``. Ctrl-C ends ``infer`` with the best answer so far.
+    """
+
+    def __init__(self, model: Model | Any, seconds: float = 5, *, work: float | None = None, memory: float | None = None) -> None:
         super().__init__(model)
-        self._exact, self._loopy = JunctionTree(self.model), LoopyBP(self.model)
+        self.seconds, self.work = positive("seconds", seconds), None if work is None else positive("work", work)
+        self._exact = JunctionTree(self.model, memory=memory)
+
+    def answer(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
+        best = next(answers := self._answers(evidence, targets))
+        with suppress(KeyboardInterrupt):
+            for best in answers:  # noqa: B007
+                pass
+        return best
 
     def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
-        try:
-            return self._exact.solve(evidence, targets)
-        except TooLargeError:
-            return self._loopy.solve(evidence, targets)
+        return deque(self._answers(evidence, targets), maxlen=1)[0]
+
+    def _answers(self, evidence: Evidence, targets: Sequence[int] | None) -> Iterator[Solution]:
+        """Ever better answers. Which stage comes next never depends on the budget, only when to stop does."""
+        budget, problem = Budget(self.seconds, self.work), Problem.of(self.model, evidence, targets)
+        if targets is None and first_work(problem.factors) <= AT_ONCE and self._exact.reused:
+            yield replace(self._exact.solve(evidence, None), work=1)
+            return
+        simplified = problem.simplified()
+        planner = self._exact.planner(problem, simplified) if first_work(simplified.factors) <= AT_ONCE else None
+        if planner and planner.cost <= AT_ONCE:
+            yield self._exact.solve_planned(planner.satisfied())
+            return
+
+        room = self._exact.memory or memories.available() / 2
+        propagation = Propagation(simplified.factors, room / 2)
+        sampling = Sampling(simplified.factors, propagation.latest.marginals, room / 2)
+        settle = self._settler(evidence, problem)
+
+        def best() -> Solution:
+            found = combined(propagation, sampling)
+            marginals, log_z = simplified.expand(found.marginals), found.log_z + simplified.log_constant
+            return settle(replace(found, marginals=marginals, log_z=log_z, work=budget.spent))
+
+        budget.spent, exact_by = propagation.spent, math.inf
+        yield best()
+        with suppress(OutOfTime):
+            while not propagation.latest.exact:
+                stage = _next_stage(planner, propagation, sampling)
+                work = stage.next_work if stage else first_work(simplified.factors)
+                if planner and planner.cost < math.inf:
+                    # Had this much work gone into the exact answer, it would be there by now.
+                    exact_by = min(exact_by, budget.spent + planner.cost)
+                    if budget.spent + work >= exact_by or _is_time_for_exact(planner, budget, work):
+                        with budget.stage(grace=True):
+                            found = self._exact.solve_planned(planner)
+                        yield replace(found, work=budget.spent + planner.cost)
+                        return
+                if work > budget.left:
+                    return
+                with budget.stage():
+                    if stage is None:
+                        planner = self._exact.planner(problem, simplified)
+                    elif isinstance(stage, Planner):
+                        stage.improve()
+                    else:
+                        stage.step(planner)
+                        stage.spent += work
+                    budget.spent += work
+                yield best()
+
+    def _settler(self, evidence: Evidence, problem: Problem) -> Callable[[Solution], Solution]:
+        """In a Bayes net the evidence's ancestors alone may be easy. Then their marginals are exact."""
+        relevant = Problem.of(self.model, evidence, [])
+        if relevant.barren.sum() > problem.barren.sum():
+            simplified = relevant.simplified()
+            if first_work(simplified.factors) <= AT_ONCE and (planner := self._exact.planner(relevant, simplified)).cost <= AT_ONCE:
+                found = self._exact.solve_planned(planner)
+                return lambda whole: overlaid(whole, relevant, found)
+        return lambda whole: whole
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
-        try:
-            return self._exact.maximize(factors, evidence)
-        except TooLargeError:
-            return self._loopy.maximize(factors, evidence)
+        """Exact if that is affordable, and else the best of max-product on ever larger join graphs."""
+        budget, problem = Budget(self.seconds, self.work), Problem(factors, evidence.weights, maximize=True)
+        planner = self._exact.planner(problem)
+        if planner.cost <= AT_ONCE:
+            return self._exact.maximize_planned(planner.satisfied())
+        found: list[Mode] = []
+
+        def attempt(largest: float | None) -> None:
+            try:
+                found.append(LoopyBP(self.model, max_table=largest, max_iterations=60).maximize(factors, evidence))
+            except ImpossibleEvidenceError:
+                raise
+            except CliqueBPError:  # No assignment was found, or memory is short. Another stage may do.
+                pass
+
+        attempt(None)
+        with suppress(OutOfTime):
+            while not planner.is_satisfied and 3 * planner.next_work < budget.left > budget.spent:
+                with budget.stage():
+                    budget.spent += planner.next_work
+                    planner.improve()
+            if planner.cost <= budget.left:
+                with budget.stage(grace=True):
+                    return self._exact.maximize_planned(planner)
+            largest, room = 2.0**9, self._exact.memory or memories.available() / 2
+            while (work := 1e8 + 2e4 * len(factors.scopes) + 30 * largest * len(factors.cards)) <= budget.left and 16 * largest * len(factors.cards) < room:
+                with budget.stage():
+                    attempt(largest)
+                    budget.spent, largest = budget.spent + work, 8 * largest
+        if not found:
+            raise CliqueBPError(modes.NOT_FOUND)
+        first = starts(factors.cards)[:-1]
+        return max(found, key=lambda mode: wide.logs(modes.entries_at(factors, mode.states)).sum() + wide.logs(evidence.weights[first + mode.states]).sum())
+
+    def fixed_graph(self, observed: Sequence[int], targets: Sequence[int]) -> tuple[Propagator, Iteration] | None:
+        return self._exact.fixed_graph(observed, targets)
+
+    def joint_table(self, evidence: Evidence, solution: Solution, variables: list[int]) -> tuple[Floats, bool]:
+        """Exact if the marginals are. Otherwise the first variable's marginal times loopy conditionals."""
+        if solution.exact:
+            with suppress(TooLargeError):
+                limit = max(4 * solution.work, self.work or 1e9 * self.seconds)
+                return JunctionTree(self.model, max_work=limit, memory=self._exact.memory).joint_table(evidence, solution, variables)
+        return LoopyBP(self.model).joint_table(evidence, solution, variables)
+
+
+def _is_time_for_exact(planner: Planner, budget: Budget, next_work: float) -> bool:
+    """If it is affordable, and either the search is done or waiting would put it at risk."""
+    margin = 1.5 if budget.is_timed else 1
+    return planner.cost <= budget.left * (1.1 if budget.is_timed else 1 + 1e-9) and (
+        planner.is_satisfied or budget.left - next_work < margin * planner.cost
+    )
+
+
+def _next_stage(planner: Planner | None, propagation: Propagation, sampling: Sampling) -> Planner | Propagation | Sampling | None:
+    """The stage that is furthest behind its share of the work, or ``None`` to make the planner."""
+    if planner is None:
+        return propagation if propagation.needs_more_sweeps else None
+    is_in_sight = planner.cost < 1e7 * AT_ONCE
+    if not planner.is_satisfied and planner.spent < _HEAD_START * (1 if is_in_sight else 0.2):
+        return planner
+    weight = trust_in_sampling(propagation, sampling.estimate)[0] if sampling.estimate else 0.7
+    shares: dict[Planner | Propagation | Sampling, float] = {propagation: 1.05 - weight, sampling: 0.15 + weight}
+    if not planner.is_satisfied:
+        shares[planner] = 0.3 if planner.cost < 1e4 * AT_ONCE else 0.1
+    return min(shares, key=lambda stage: (stage.spent + stage.next_work) / shares[stage])

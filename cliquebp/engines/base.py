@@ -50,7 +50,7 @@ class Engine(abc.ABC):
         """
         encoded = encode(self.model, evidence, likelihoods)
         wanted = None if targets is None else positions(self.model, targets)
-        solution = self.solve(encoded, wanted)
+        solution = self.answer(encoded, wanted)
         if not solution.converged:
             warn_unconverged(solution.residuals)
         return Posterior(self, encoded, solution, wanted)
@@ -95,6 +95,10 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
         """The mode of ``factors``, which are the model's own or stand for them."""
+
+    def answer(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
+        """``solve``, for a query of its own rather than a part of a batch or a joint."""
+        return self.solve(evidence, targets)
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]

@@ -17,14 +17,12 @@ from cliquebp.engines.frames import Batch, Rows, encode_cases
 from cliquebp.engines.iteration import Iteration
 from cliquebp.engines.propagator import Propagator
 from cliquebp.errors import ConvergenceWarning, ImpossibleEvidenceError
-from cliquebp.kernel.cases import Cases, solve_cases
+from cliquebp.kernel.cases import LARGEST_IN_LANES, Cases, solve_cases
 from cliquebp.kernel.numbers import LANES
 from cliquebp.kernel.run import OutOfRange
 from cliquebp.kernel.update import SumProduct
 from cliquebp.model.evidence import Evidence, positions
 
-# Lanes multiply the size of the tables. Beyond this they leave the cache, and one case at a time is faster.
-LARGEST_IN_LANES = 2**17
 # A case that needs more sweeps than this runs again alone, where damping can adapt to it.
 SWEEPS_IN_LANES = 60
 _CHUNK_WORK = 10_000_000

@@ -12,7 +12,6 @@ from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.iteration import DEFAULT, Iteration
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.propagator import Propagator
-from cliquebp.engines.simplify import simplify
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.kernel import wide
 from cliquebp.kernel.layout import PLACE, SMALL
@@ -140,6 +139,5 @@ def _propagator(engine: Engine) -> tuple[Propagator, Iteration]:
     if isinstance(engine, LoopyBP):
         return engine.propagator, engine.options
     if isinstance(engine, JunctionTree):
-        simplified = simplify(engine.model.factors, engine.model.own_weights)
-        return Propagator(simplified.factors, engine.graph, simplified), DEFAULT
+        return engine.propagator, DEFAULT
     raise OptionError(f"{type(engine).__name__} has no one graph to step on; use LoopyBP or JunctionTree")

@@ -13,9 +13,10 @@ from cliquebp.engines.base import Engine, warn_unconverged
 from cliquebp.engines.iteration import DEFAULT, Iteration
 from cliquebp.engines.propagator import Propagator
 from cliquebp.engines.results import Posterior
-from cliquebp.engines.simplify import simplify
+from cliquebp.engines.joining import joined, overlaid
+from cliquebp.engines.problem import Problem
 from cliquebp.engines.solution import Mode, Solution
-from cliquebp.errors import OptionError, choices
+from cliquebp.errors import OptionError, choices, positive
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.factor_graphs import bethe_graph, factor_graph, forney_graph
@@ -30,10 +31,13 @@ BUILDERS = {"clique": clique_graph, "bethe": bethe_graph, "factor": factor_graph
 class LoopyBP(Engine):
     """Belief propagation on a graph with loops. Approximate, unless the graph turns out to be a tree.
 
-    ``graph`` names a builder, or is a ``ClusterGraph`` of this model. A run has converged when a sweep's
-    residual is within ``tolerance``. ``damping`` is the share of its old value that a separator keeps; by
-    default it starts at 0 and rises if the run oscillates. ``schedule`` is ``"sweeps"``, ``"random"`` (from
-    ``seed``), ``"flooding"``, ``"residual"``, or one sweep as a list of (from, to) pairs of cluster numbers.
+    ``graph`` names a builder, or is a ``ClusterGraph`` of this model. With ``max_table`` the clique graph's
+    clusters may grow to that many entries, up to the junction tree; each query then gets a graph of its own.
+
+    A run has converged when a sweep's residual is within ``tolerance``. ``damping`` is the share of its old
+    value that a separator keeps; by default it starts at 0 and rises if the run oscillates. ``schedule`` is
+    ``"sweeps"``, ``"random"`` (from ``seed``), ``"flooding"``, ``"residual"``, or one sweep as a list of
+    (from, to) pairs of cluster numbers.
     """
 
     def __init__(
@@ -41,6 +45,7 @@ class LoopyBP(Engine):
         model: Model | Any,
         graph: str | ClusterGraph = "clique",
         *,
+        max_table: float | None = None,
         tolerance: float = DEFAULT.tolerance,
         max_iterations: int = DEFAULT.max_iterations,
         damping: float | None = None,
@@ -53,10 +58,11 @@ class LoopyBP(Engine):
                 raise OptionError("this graph was not built for this model; see cluster_graph()")
         elif not isinstance(graph, str) or graph not in BUILDERS:
             raise OptionError(f"unknown graph {graph!r}; {choices(graph, list(BUILDERS))}")
-        self._graph = graph
-        self.options = Iteration(
-            tolerance, max_iterations, damping, schedule if isinstance(schedule, str) else "sweeps", seed
-        )
+        if max_table is not None and graph != "clique":
+            raise OptionError("max_table enlarges the clique graph, so it cannot go with another graph")
+        self._graph, self.max_table = graph, None if max_table is None else positive("max_table", max_table)
+        named = schedule if isinstance(schedule, str) else "sweeps"
+        self.options = Iteration(tolerance, max_iterations, damping, named, seed)
         if not isinstance(schedule, str):
             self.options = replace(self.options, schedule=self.propagator.whole_sweep(schedule))
 
@@ -89,13 +95,10 @@ class LoopyBP(Engine):
 
         def stop(solution: Solution) -> bool:
             nonlocal seen, stopped
-            if (
-                callback and len(solution.residuals) > seen
-            ):  # A run that starts again in wide numbers repeats.
-                seen = len(solution.residuals)
-                snapshot = replace(
-                    solution, method=self._method, residuals=solution.residuals.copy(), run=None
-                )
+            # A run that starts again in wide numbers repeats its sweeps, which are not shown twice.
+            if callback and len(solution.residuals) > seen:
+                seen, residuals = len(solution.residuals), solution.residuals.copy()
+                snapshot = replace(solution, method=self._method, residuals=residuals, run=None)
                 stopped = bool(callback(Posterior(self, encoded, snapshot, wanted)))
             return stopped
 
@@ -109,31 +112,25 @@ class LoopyBP(Engine):
         return Posterior(self, encoded, solution, wanted)
 
     def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
-        solution = self.propagator.solve(evidence, self.options)
+        if self.max_table is None or self.options.named == "list":
+            solution = self.propagator.solve(evidence, self.options)
+        else:
+            solution = joined(Problem.of(self.model, evidence, targets), self.max_table).solve(None, self.options)
+            solution.run = None
+            if not solution.exact and (relevant := Problem.of(self.model, evidence, [])).barren.any():
+                solution = overlaid(solution, relevant, joined(relevant, self.max_table).solve(None, self.options))
         solution.method = self._method
         return solution
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
-        options = self.options
-        if factors is self.model.factors:
-            propagator = self.propagator
-        else:
-            simplified = simplify(factors, evidence.weights)
-            propagator = Propagator(
-                simplified.factors, clique_graph(Scopes.of(simplified.factors)), simplified
-            )
-            evidence, options = (
-                evidence._replace(variables=evidence.variables[:0]),
-                replace(options, schedule="sweeps"),
-            )
-        if options.named == "flooding":
-            options = replace(options, schedule="sweeps")
-        return modes.max_product(propagator, evidence, starts(factors.cards), options)
+        if factors is self.model.factors and self.max_table is None and self.options.named != "flooding":
+            return modes.max_product(self.propagator, evidence, self.model.state_start, self.options)
+        propagator = self._built_for(Problem(factors, evidence.weights, maximize=True))
+        return modes.max_product(propagator, None, starts(factors.cards), replace(self.options, schedule="sweeps"))
 
-    def fixed_graph(
-        self, observed: Sequence[int], targets: Sequence[int]
-    ) -> tuple[Propagator, Iteration] | None:
-        return (self.propagator, self.options) if self.options.named == "sweeps" else None
+    def fixed_graph(self, observed: Sequence[int], targets: Sequence[int]) -> tuple[Propagator, Iteration] | None:
+        is_fixed = self.options.named == "sweeps" and self.max_table is None
+        return (self.propagator, self.options) if is_fixed else None
 
     def held_joint(self, solution: Solution, variables: list[int]) -> Floats | None:
         if solution.run is None or len(variables) < 2:
@@ -145,13 +142,18 @@ class LoopyBP(Engine):
         factors = self.model.factors
         if isinstance(self._graph, ClusterGraph):
             return Propagator(self.model.observed_factors(), self._graph)
-        if not self.model.has_own_evidence:
-            return Propagator(factors, BUILDERS[self._graph](Scopes.of(factors)))
-        simplified = simplify(factors, self.model.own_weights)
-        return Propagator(
-            simplified.factors, BUILDERS[self._graph](Scopes.of(simplified.factors)), simplified
-        )
+        if self.model.has_own_evidence or self.max_table:
+            return self._built_for(Problem(factors, self.model.own_weights))
+        return Propagator(factors, BUILDERS[self._graph](Scopes.of(factors)))
+
+    def _built_for(self, problem: Problem) -> Propagator:
+        if self.max_table:
+            return joined(problem, self.max_table)
+        simplified, build = problem.simplified(), BUILDERS[self._graph if isinstance(self._graph, str) else "clique"]
+        return Propagator(simplified.factors, build(Scopes.of(simplified.factors)), simplified)
 
     @property
     def _method(self) -> str:
+        if self.max_table:
+            return f"loopy BP with tables up to {self.max_table:,.0f}"
         return f"loopy BP on {'the ' + self._graph if isinstance(self._graph, str) else 'a given'} graph"

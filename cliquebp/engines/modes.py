@@ -21,6 +21,7 @@ from cliquebp.model.nets import BayesNet, Model
 
 # A noisy gate's helper variables must be summed out, not maximised. Up to this size a full table does that.
 LARGEST_NOISY_TABLE = 2**21
+NOT_FOUND = "no assignment of positive probability was found; there may be none"
 
 
 def max_product(
@@ -30,14 +31,15 @@ def max_product(
     solution = propagator.solve(evidence, options, MaxProduct)
     assert solution.run is not None
     states = decode(propagator.graph, solution.run)
+    factors = propagator.factors
     if not solution.exact:
-        beliefs, first = solution.run.marginals(), starts(propagator.factors.cards)[:-1]
-        if not (entries_at(propagator.factors, states).all() and beliefs[first + states].all()):
+        beliefs, first = solution.run.marginals(), starts(factors.cards)[:-1]
+        if not (entries_at(factors, states).all() and beliefs[first + states].all()):
             beliefs[first + states] *= 1.001  # Ties go the way that the clusters chose.
-            if (found := find_assignment(propagator.factors, beliefs)) is None:
-                raise CliqueBPError("no assignment of positive probability was found; there may be none")
+            if (found := find_assignment(factors, beliefs)) is None:
+                raise CliqueBPError(NOT_FOUND)
             states = found
-    return Mode(propagator.outer_states(states, state_start), solution.exact, solution.converged)
+    return Mode(propagator.outer_states(states, state_start), solution.log_z, solution.exact, solution.converged)
 
 
 def entries_at(factors: Factors, states: Ints) -> Floats:

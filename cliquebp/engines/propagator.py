@@ -14,9 +14,11 @@ from cliquebp.engines.simplify import Simplified
 from cliquebp.engines.solution import Solution
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.graph.regions import Region
 from cliquebp.kernel import wide
 from cliquebp.kernel.layout import lay_out
 from cliquebp.kernel.run import Run, in_range
+from cliquebp.kernel.streaming import Streaming, StreamingRun
 from cliquebp.kernel.update import SumProduct
 from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors
@@ -53,12 +55,7 @@ class Propagator:
     def begin(self, evidence: Evidence | None, rule: type[SumProduct], is_wide: bool) -> tuple[Run, float]:
         """A run with the evidence in and no message passed, and the log of the weight that it leaves out."""
         log_floor = self._log_floor(evidence) if is_wide else -math.inf
-        run = Run(
-            self.layout,
-            self.factors.tables,
-            rule(0.0, -math.inf, log_floor, 2 * self.layout.in_trees),
-            is_wide,
-        )
+        run = self._new_run(rule(0.0, -math.inf, log_floor, 2 * self.layout.in_trees), is_wide)
         log_constant = self.simplified.log_constant if self.simplified else 0.0
         if evidence is not None and len(evidence.variables):
             variables, weights = evidence
@@ -142,6 +139,9 @@ class Propagator:
     def _settled_states(self) -> Ints:
         return np.flatnonzero(self.simplified.settled) if self.simplified else np.zeros(0, np.int64)
 
+    def _new_run(self, rule: SumProduct, is_wide: bool) -> Run:
+        return Run(self.layout, self.factors.tables, rule, is_wide)
+
     def _read(self, run: Run, log_constant: float, residuals: list[float], options: Iteration) -> Solution:
         marginals = run.marginals()
         log_z = run.log_z() + log_constant
@@ -157,7 +157,7 @@ class Propagator:
             converged=residuals[-1] <= options.tolerance,
             residuals=residuals,
             largest_table=self.layout.largest_table,
-            work=self.layout.work * len(residuals),
+            work=self.layout.sweep_work * len(residuals),
             run=run,
         )
 
@@ -175,3 +175,14 @@ class Propagator:
         return -float(
             spread * (self.factors.size + len(self.factors.cards)) + np.log(self.factors.cards).sum()
         )
+
+
+class StreamingPropagator(Propagator):
+    """Sum-product on a junction tree whose ``regions`` are recomputed rather than stored."""
+
+    def __init__(self, tree: ClusterGraph, regions: list[Region], simplified: Simplified) -> None:
+        self.factors, self.simplified, self._streaming = simplified.factors, simplified, Streaming(tree, regions)
+        self.graph, self.layout = self._streaming.graph, self._streaming.layout
+
+    def _new_run(self, rule: SumProduct, is_wide: bool) -> Run:
+        return StreamingRun(self._streaming, self.factors.tables, rule, is_wide)

@@ -5,7 +5,6 @@ no longer depends on. In a Bayes net, nodes with nothing of interest below them 
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +13,7 @@ from cliquebp.arrays import Floats, Ints
 from cliquebp.engines.consistency import LEFT_OUT, fill_box, new_domains, propagate
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.jit import compiled, floats, ints
-from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors
-from cliquebp.model.nets import BayesNet, Model
 
 NO_VARIABLES = np.zeros(0, np.int64)
 
@@ -32,10 +29,8 @@ class Simplified(NamedTuple):
 
     def expand(self, marginals: Floats) -> Floats:
         """The old problem's marginals from the new one's. The last axis runs over states."""
-        if marginals.ndim == 1:
-            full = self.settled.copy()
-        else:
-            full = np.tile(self.settled, (len(marginals), 1))
+        full = np.empty((*marginals.shape[:-1], len(self.settled)))
+        full[:] = self.settled
         full[..., self.states] = marginals
         return full
 
@@ -46,37 +41,6 @@ def simplify(factors: Factors, weights: Floats, barren: Ints = NO_VARIABLES) -> 
     if log_constant == -math.inf:
         raise ImpossibleEvidenceError
     return Simplified(Factors(*arrays), place, states, settled, log_constant)
-
-
-def simplify_query(model: Model, evidence: Evidence, targets: Sequence[int] | None) -> Simplified:
-    """What is left of a model when only ``targets``, or else all variables, are asked for."""
-    if targets is None or not isinstance(model, BayesNet):
-        return simplify(model.factors, evidence.weights)
-    wanted = np.array([*targets, *evidence.variables.tolist()], np.int64)
-    if model.has_own_evidence:
-        wanted = np.concatenate([wanted, np.flatnonzero(model.fixed >= 0)])
-    return simplify(model.factors, evidence.weights, barren_variables(model.factors, wanted))
-
-
-@compiled
-def barren_variables(cpts: Factors, wanted: Ints) -> Ints:
-    """For each variable of a Bayes net, 1 unless it is ``wanted`` or an ancestor of one that is."""
-    count = len(cpts.cards)
-    cpt, barren, stack = ints(count, 0), ints(count, 1), ints(len(wanted) + len(cpts.scopes), 0)
-    for f in range(count):
-        cpt[cpts.scopes[cpts.scope_start[f + 1] - 1]] = f
-    for k in range(len(wanted)):
-        stack[k] = wanted[k]
-    height = len(wanted)
-    while height:
-        height -= 1
-        v = stack[height]
-        if barren[v]:
-            barren[v] = 0
-            for slot in range(cpts.scope_start[cpt[v]], cpts.scope_start[cpt[v] + 1] - 1):
-                stack[height] = cpts.scopes[slot]
-                height += 1
-    return barren
 
 
 @compiled

@@ -27,5 +27,6 @@ class Mode:
     """A state for each variable, of positive probability."""
 
     states: Ints
+    log_weight: float  # What max-product makes of it.
     exact: bool
     converged: bool = True

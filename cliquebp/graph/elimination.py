@@ -9,39 +9,61 @@ from cliquebp.arrays import Floats, Ints
 from cliquebp.graph.scopes import Scopes
 from cliquebp.jit import inlined, kernel
 
-# No machine holds a tree of this many entries, so elimination stops there.
-HOPELESS = 2.0**62
+# No search brings a tree of this many entries within reach, so elimination stops there.
+HOPELESS = 2.0**80
 
-_DEGREE, _AROUND, _FILL, _NEWEST, _GONE, _TOUCHED = range(6)
+_DEGREE, _AROUND, _FILL, _NEWEST, _GONE, _TOUCHED, _CUT = range(7)
 
 
 class Order(NamedTuple):
     """An elimination order, and the total size of the tables that it creates.
 
     If ``entries`` passed the limit that was set, it is a lower bound and ``variables`` is not complete.
+    ``cut`` marks the variables that were taken out instead of being eliminated.
     """
 
     variables: Ints
     entries: float
+    cut: Ints
+
+
+class _Goal(NamedTuple):
+    weights: Ints
+    noise: Floats
+    limit: float
+    log_largest: float
+    reluctance: Floats
 
 
 def min_fill(
-    factors: Scopes, weights: Ints | None = None, noise: Floats | None = None, limit: float = HOPELESS
+    factors: Scopes,
+    weights: Ints | None = None,
+    noise: Floats | None = None,
+    limit: float = HOPELESS,
+    largest: float = math.inf,
+    reluctance: Floats | None = None,
 ) -> Order:
     """Always eliminate the variable whose missing edges weigh least; ties go to the smaller table.
 
     An edge weighs the product of its ends' ``weights``, by default their numbers of states. ``noise``
-    multiplies each variable's score.
+    multiplies each variable's score. If a table would be over ``largest``, one of its variables is cut out
+    of the graph first: the one with the most neighbours for its ``reluctance``.
     """
     count = len(factors.cards)
-    weights = factors.cards if weights is None else weights
-    noise = np.ones(count) if noise is None else noise
+    ones = np.ones(count)
+    goal = _Goal(
+        factors.cards if weights is None else weights,
+        ones if noise is None else noise,
+        limit,
+        math.log(largest) + 1e-9,
+        ones if reluctance is None else reluctance,
+    )
     order, room = np.empty(count, np.int64), 1 << (4 * len(factors.members) + 64).bit_length()
     while True:
-        work = np.zeros((count, 6), np.int64), np.zeros(3 * room + 4 * count, np.int64), np.zeros(2 * count)
-        entries = _eliminate(*factors, weights, noise, limit, room, *work, order)
+        nodes, pool = np.zeros((count, 7), np.int64), np.zeros(3 * room + 4 * count, np.int64)
+        entries = _eliminate(*factors, goal, room, nodes, pool, np.zeros(2 * count), order)
         if entries >= 0:
-            return Order(order, entries)
+            return Order(order, entries, nodes[:, _CUT])
         room *= 4
 
 
@@ -68,9 +90,7 @@ def _eliminate(
     cards: Ints,
     start: Ints,
     members: Ints,
-    weights: Ints,
-    noise: Floats,
-    limit: float,
+    goal: _Goal,
     room: int,
     nodes: Ints,
     pool: Ints,
@@ -83,7 +103,7 @@ def _eliminate(
     eliminated variable. A variable's ``_FILL`` is the weight of the edges missing among its neighbours, and
     ``_AROUND`` the weight of those neighbours.
     """
-    count, factors = len(cards), len(start) - 1
+    count, factors, weights = len(cards), len(start) - 1, goal.weights
     edges, neighbour, older = pool[:room], pool[room : 2 * room], pool[2 * room : 3 * room]
     clique, touched, winner = pool[3 * room :], pool[3 * room + count :], pool[3 * room + 2 * count :]
     bits, score = reals[:count], reals[count:]
@@ -93,7 +113,7 @@ def _eliminate(
         waiting = _touch(nodes, touched, waiting, v)
 
     for step in range(-factors, count):
-        size, v = 0, -1
+        size, v, cut = 0, -1, False
         if step < 0:
             for slot in range(start[step + factors], start[step + factors + 1]):
                 clique[size] = members[slot]
@@ -102,16 +122,22 @@ def _eliminate(
             for k in range(waiting):  # A tournament: each match goes to the lower score.
                 u = touched[k]
                 nodes[u, _TOUCHED] = 0
-                score[u] = np.inf if nodes[u, _GONE] else (nodes[u, _FILL] + 1e-3 * bits[u]) * noise[u]
+                score[u] = np.inf if nodes[u, _GONE] else (nodes[u, _FILL] + 1e-3 * bits[u]) * goal.noise[u]
             for k in range(waiting):
                 match = count - 1 - k if step == 0 else (count + touched[k]) >> 1
                 while match:
                     left, right = winner[2 * match], winner[2 * match + 1]
                     winner[match] = left if score[left] <= score[right] else right
                     match = 0 if step == 0 else match >> 1
-            v = order[step] = winner[1]
-            entries += math.exp(bits[v])
-            if entries > limit:
+            v = winner[1]
+            cut, link = bits[v] > goal.log_largest, nodes[v, _NEWEST]
+            while cut and link:
+                u, link = neighbour[link], older[link]
+                if not nodes[u, _GONE] and bits[u] * goal.reluctance[v] > bits[v] * goal.reluctance[u]:
+                    v = u
+            order[step], nodes[v, _CUT] = v, cut
+            entries += 0 if cut else math.exp(bits[v])
+            if entries > goal.limit:
                 return entries
             waiting, link = _touch(nodes, touched, 0, v), nodes[v, _NEWEST]
             while link:
@@ -120,7 +146,7 @@ def _eliminate(
                     size += 1
                 link = older[link]
 
-        for i in range(size if v < 0 or nodes[v, _FILL] else 0):
+        for i in range(size if v < 0 or (nodes[v, _FILL] and not cut) else 0):
             for j in range(i):
                 a, b = clique[i], clique[j]
                 slot, key = _slot(edges, room, a, b)
@@ -151,8 +177,13 @@ def _eliminate(
             nodes[v, _GONE] = 1
             for i in range(size):
                 u = clique[i]
+                common, link = 0 if cut else nodes[v, _AROUND] - weights[u], nodes[u, _NEWEST]
+                while cut and link:
+                    other, link = neighbour[link], older[link]
+                    if not nodes[other, _GONE] and edges[_slot(edges, room, other, v)[0]]:
+                        common += weights[other]
                 nodes[u, _AROUND] -= weights[v]
-                nodes[u, _FILL] -= weights[v] * (nodes[u, _AROUND] - nodes[v, _AROUND] + weights[u])
+                nodes[u, _FILL] -= weights[v] * (nodes[u, _AROUND] - common)
                 bits[u] -= math.log(cards[v])
                 waiting = _touch(nodes, touched, waiting, u)
     return entries

@@ -39,14 +39,21 @@ class Scopes(NamedTuple):
 
     def entries(self) -> Floats:
         """The size of a table over each row, as floats because it may be astronomical."""
-        sizes = np.ones(self.size)
+        cards = np.append(self.cards[self.members], 1.0)
         with np.errstate(over="ignore"):
-            np.multiply.at(sizes, row_numbers(self.start), self.cards[self.members].astype(np.float64))
-        return sizes
+            return np.where(self.start[1:] > self.start[:-1], np.multiply.reduceat(cards, self.start[:-1]), 1.0)
 
     def take(self, chosen: Ints) -> "Scopes":
         start, positions = take_rows(self.start, chosen)
         return Scopes(self.cards, start, self.members[positions])
+
+    def load(self, weights: Floats) -> Floats:
+        """For each variable, the total weight of the rows that hold it."""
+        return np.bincount(self.members, weights[row_numbers(self.start)], len(self.cards)).astype(np.float64)
+
+    def extend(self, more: "Scopes") -> "Scopes":
+        start = np.concatenate([self.start[:-1], more.start + len(self.members)])
+        return Scopes(self.cards, start, np.concatenate([self.members, more.members]))
 
     def holding(self, variables: Sequence[int]) -> Ints:
         """The rows that hold all of these variables."""

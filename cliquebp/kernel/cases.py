@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp.arrays import Floats, Ints
-from cliquebp.jit import kernel
+from cliquebp.jit import inlined, kernel
 from cliquebp.kernel.layout import SMALL, WALK, Layout
 from cliquebp.kernel.numbers import LANES, constant, lanes_array, table
 from cliquebp.kernel.update import State, SumProduct, absorb, pass_messages, read
 from cliquebp.kernel.walks import SIZE
+
+# Lanes multiply the size of the tables. Beyond this they leave the cache, and one case at a time is faster.
+LARGEST_IN_LANES = 2**17
 
 
 class Cases(NamedTuple):
@@ -28,15 +31,28 @@ class Outcomes(NamedTuple):
     sweeps: Ints  # The sweep in which the case converged, or 0 if it did not, or a float left its range.
 
 
+def lanes_state(layout: Layout) -> State:
+    tables, clusters = lanes_array(layout.entries), len(layout.offsets)
+    totals, small, row, residual = map(lanes_array, [clusters, layout.largest_small, layout.longest_row, 1])
+    return State(tables, tables, totals, small, row, residual, np.empty(len(layout.edge_ports) + clusters))
+
+
+@inlined
+def restart(state: State, initial: Floats) -> None:
+    """Put the same tables in every lane, with no message passed."""
+    tables = table(state.tables)
+    for i in range(len(initial)):
+        tables[i] = constant(tables, initial[i])
+    for i in range(len(state.news)):
+        state.news[i] = -1 if i < len(state.news) - len(state.totals) else 0
+
+
 def solve_cases(rule: SumProduct, layout: Layout, cases: Cases) -> Outcomes:
     count, clusters = len(cases.states), len(layout.offsets)
     outcomes = Outcomes(
         np.empty((count, layout.states)), np.empty((count, clusters)), np.zeros(count, np.int64)
     )
-    tables = lanes_array(layout.entries)
-    scratch = map(lanes_array, [clusters, layout.largest_small, layout.longest_row, 1])
-    state = State(tables, tables, *scratch, np.empty(len(layout.edge_ports) + clusters))  # type: ignore[call-arg]
-    _solve(rule, layout, cases, state, lanes_array(layout.states), outcomes)
+    _solve(rule, layout, cases, lanes_state(layout), lanes_array(layout.states), outcomes)
     return outcomes
 
 
@@ -50,10 +66,7 @@ def _solve(
     plain = SumProduct(0.0, -np.inf, rule.log_floor, rule.first_kept)
     for first in range(0, len(cases.states), LANES):
         lanes = min(LANES, len(cases.states) - first)
-        for i in range(layout.entries):
-            tables[i] = constant(tables, cases.initial[i])
-        for i in range(len(state.news)):
-            state.news[i] = -1 if i < len(ports) else 0
+        restart(state, cases.initial)
         for column in range(len(cases.ports)):
             low = cases.ports[column, SMALL]
             for s in range(low, low + walks[cases.ports[column, WALK] + SIZE]):

@@ -47,6 +47,11 @@ class Layout(NamedTuple):
         return self.in_trees == len(self.forward)
 
     @property
+    def sweep_work(self) -> float:
+        """What a sweep costs, in units of about a nanosecond."""
+        return 5000 + 0.5 * self.work + 20 * len(self.sweep)
+
+    @property
     def core(self) -> Ints:
         """One sweep of the loopy core."""
         return self.sweep[self.in_trees : len(self.sweep) - self.in_trees]
@@ -93,6 +98,7 @@ def _lay_out(
     offsets, places, placed, entries = ints(clusters, -1), ints(clusters, 0), 0, 0
     records, used, known = ints(256, 0), 0, ints(2 * _KNOWN_SHAPES, 0)
     shape, strides, header, alone = ints(widest, 0), ints(widest, 0), ints(walks.HEADER, 0), ints(1, 0)
+    stride_of = ints(len(cards), 0)
     small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0.0
     for number in range(inputs + len(cards)):
         if number < messages:
@@ -110,18 +116,19 @@ def _lay_out(
             entries, placed = entries + sizes[c], placed + 1
 
         # Tables of one small shape share a walk. The key spells the shape out, or is 0 if that is too long.
-        axes, key, size = start[c + 1] - start[c], 1, 1
+        axes, size = start[c + 1] - start[c], 1
+        for k in range(high - 1, low - 1, -1):
+            stride_of[scope[k]], size = size, size * cards[scope[k]]
+        key = size if 0 < axes <= 4 and size < 64 else 0
         for axis in range(axes):
-            v, size, position = members[start[c] + axis], 1, 0
-            shape[axis], strides[axis] = cards[v], 0
-            for k in range(high - 1, low - 1, -1):
-                if scope[k] == v:
-                    strides[axis], position = size, high - k
-                size *= cards[scope[k]]
-            key = (key * 128 + cards[v]) * 8 + position if key and axes <= 6 and cards[v] < 128 else 0
+            v = members[start[c] + axis]
+            shape[axis], strides[axis] = cards[v], stride_of[v]
+            key = (key * 128 + cards[v]) * 64 + stride_of[v] if key and cards[v] < 128 else 0
+        for k in range(low, high):
+            stride_of[scope[k]] = 0
         slot = 2 * (key % _KNOWN_SHAPES)
         if key == 0 or known[slot] != key:
-            outer = choose_row(shape, strides, axes, header)
+            outer = choose_row(shape, strides, axes, size, header)
             records = with_room(records, used + record_length(header))
             for k in range(walks.HEADER):
                 records[used + k] = header[k]
@@ -137,20 +144,11 @@ def _lay_out(
         elif number in (messages, inputs):
             small_offset = 0
         port = at(ports, PORT * number)
-        port[TABLE], port[WALK], port[SMALL], port[PLACE] = (
-            offsets[c],
-            known[slot + 1],
-            small_offset,
-            places[c],
-        )
+        port[TABLE], port[PLACE] = offsets[c], places[c]
+        port[WALK], port[SMALL] = known[slot + 1], small_offset
         if number >= messages:
             small_offset += size
         if not messages <= number < inputs:
             largest_small = max(largest_small, size)
-    return (
-        records,
-        ports,
-        offsets,
-        sweep,
-        (entries, largest, largest_small, longest_row, work, small_offset, log_sizes),
-    )
+    counts = entries, largest, largest_small, longest_row, work, small_offset, log_sizes
+    return records, ports, offsets, sweep, counts

@@ -21,6 +21,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 from cliquebp.arrays import Floats
+from cliquebp.jit import inlined
 from cliquebp.kernel import wide
 
 LANES = 16
@@ -61,6 +62,17 @@ def table(_context: Any, array: Any) -> Any:
         return builder.bitcast(data, context.get_value_type(pointer))
 
     return pointer(array), generate
+
+
+@intrinsic
+def table_at(_context: Any, like: Any, address: Any) -> Any:
+    """The numbers at a memory address, of the same kind as the table ``like``."""
+    pointer = types.CPointer(like.dtype)
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], context.get_value_type(pointer))
+
+    return pointer(like, address), generate
 
 
 def _operation(narrow: Callable[..., Any], broad: Callable[..., Any] | None, signature: Any) -> Any:
@@ -111,6 +123,8 @@ floored = _binary(lambda _builder, a, _log_floor: a, wide.floored)
 # For reals only: see ``real``.
 minus = _binary(lambda builder, a, b: builder.fsub(a, b))
 distance = _binary(lambda builder, a, b: _larger(builder, builder.fsub(a, b), builder.fsub(b, a)))
+# 1 where the first real is at least the second, else 0.
+reaches = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))
 
 
 @intrinsic
@@ -160,6 +174,12 @@ def _fenv_call(name: str) -> Any:
     return intrinsic(lambda _context: (types.int32(), generate))
 
 
-watch_range = _fenv_call("feclearexcept")
+_clear_flags = _fenv_call("feclearexcept")
 # Whether a float has underflowed or overflowed on this thread since ``watch_range``.
 left_range = _fenv_call("fetestexcept")
+
+
+@inlined
+def watch_range() -> None:
+    if left_range():  # Testing is far quicker than clearing.
+        _clear_flags()

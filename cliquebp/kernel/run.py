@@ -68,12 +68,16 @@ class Run:
 
     def send(self, messages: Ints, rule: SumProduct | None = None) -> float:
         """Pass the messages, and return the largest residual."""
-        layout, state = self.layout, self.state
+        state = self.state
         if type(rule) is Flooding:
             state = state._replace(sources=state.tables.copy())
+        return self.send_through(messages, rule or self.rule, state)
+
+    def send_through(self, messages: Ints, rule: SumProduct, state: State) -> float:
+        """As ``send``, with some arrays of the state exchanged."""
         state.residual[0] = 0
         for part in self._slices(messages):
-            self._check(pass_messages(rule or self.rule, layout.walks, layout.edge_ports, part, state))
+            self._check(pass_messages(rule, self.layout.walks, self.layout.edge_ports, part, state))
         return state.residual.item()
 
     def send_by_priority(self, rule: SumProduct) -> float:

@@ -99,21 +99,27 @@ def combine(rule: SumProduct, a: Number, b: Number) -> Number:
 def marginalize(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> Number:
     """σ = β summed down to the small table. Overwrites ``sigma`` and ``row``, and returns the total."""
     total = constant(sigma, 0.0)
-    for s in range(walk[SIZE]):
+    for s in range(walk[SIZE] if walk[GROUPS] else 0):  # A cluster that is not stored has left σ ready.
         sigma[s] = total
-    if walk[KIND] == SINGLE_ROW:
-        for i in range(walk[WIDTH]):
-            s = walk[HEADER + i]
-            sigma[s] = combine(rule, sigma[s], belief[i])
-    else:
-        _marginalize_rows(rule, belief, walk, sigma, row)
+    add_down(rule, belief, walk, sigma, row)
     for s in range(walk[SIZE]):
         total = combine(rule, total, sigma[s])
     return total
 
 
+@inlined
+def add_down(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> None:
+    """Add each entry of β to its entry of ``sigma``. Overwrites ``row``."""
+    if walk[KIND] == SINGLE_ROW:
+        for i in range(walk[WIDTH]):
+            s = walk[HEADER + i]
+            sigma[s] = combine(rule, sigma[s], belief[i])
+    else:
+        _add_rows_down(rule, belief, walk, sigma, row)
+
+
 @outlined
-def _marginalize_rows(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> None:
+def _add_rows_down(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> None:
     width = walk[WIDTH]
     index, group_offsets, group_targets, repeat_offsets = parts(walk)
     for group in range(walk[GROUPS]):
@@ -130,7 +136,7 @@ def _marginalize_rows(rule: SumProduct, belief: Table, walk: Any, sigma: Table, 
         target = at(sigma, group_targets[group])
         if walk[KIND] == CONSECUTIVE:
             for i in range(width):
-                target[i] = source[i]
+                target[i] = combine(rule, target[i], source[i])
         elif walk[KIND] == CONSTANT:
             total = target[0]
             for i in range(width):
@@ -188,9 +194,8 @@ def divide_and_reset(
     moved = highest = change = constant(one, 0.0)
     for s in range(size):
         old = before[s] if _floods(rule) else mu[s]
-        new = floored(
-            plus(times(sigma[s], scale), unless_zero(sigma[s], times(old, inertia))), rule.log_floor
-        )
+        damped = plus(times(sigma[s], scale), unless_zero(sigma[s], times(old, inertia)))
+        new = floored(damped, rule.log_floor)
         sigma[s] = over(new, old)  # divide
         mu[s] = times(mu[s], sigma[s]) if _floods(rule) else new  # reset
         moved = plus(moved, distance(real(new), real(old)))
@@ -205,13 +210,8 @@ def divide_and_reset(
 def pass_messages(rule: SumProduct, walks: Ints, ports: Ints, messages: Ints, state: State) -> bool:
     """Pass each message in turn. Overwrites ``state``, and returns false if a float left its range."""
     watch_range()
-    tables, totals, sigma, row = (
-        table(state.tables),
-        table(state.totals),
-        table(state.small),
-        table(state.row),
-    )
-    sources = table(state.sources)
+    tables, sources, totals = table(state.tables), table(state.sources), table(state.totals)
+    sigma, row = table(state.small), table(state.row)
     passed_on, received, worst = at(state.news, 0), at(state.news, len(ports)), table(state.residual)[0]
     for k in range(len(messages)):
         m = messages[k]

@@ -16,27 +16,28 @@ from cliquebp.jit import at, inlined
 
 SIZE, WIDTH, GROUPS, REPEATS, KIND, HEADER = range(6)
 
-# The kinds of walk. The last three have several rows, or long ones, and differ in the row's index map.
-SINGLE_ROW, MAPPED, CONSECUTIVE, CONSTANT = range(4)
+# The kinds of walk. The middle three have several rows, or long ones, and differ in the row's index map.
+# A cluster that is not stored has no rows: see ``streaming``.
+SINGLE_ROW, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
 
 _LONGEST_ROW = 2048
 _ALWAYS_SINGLE = 32
 
 
 @inlined
-def choose_row(cards: Ints, strides: Ints, axes: int, header: Ints) -> int:
+def choose_row(cards: Ints, strides: Ints, axes: int, size: int, header: Ints) -> int:
     """Fill in the header of the cheapest walk, and return how many slow axes stay outside the row.
 
-    ``strides`` are those of the small table, or 0 for a dropped axis. Costs are rough processor cycles.
+    ``strides`` are those of the small table, of ``size`` entries, or 0 for a dropped axis. Costs are rough processor cycles.
     """
-    entries, size = 1, 1
+    entries, groups = 1, 1
     for axis in range(axes):
         entries *= cards[axis]
-        size *= cards[axis] if strides[axis] else 1
-    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, entries, 1, 1
-    header[KIND] = SINGLE_ROW
+        groups *= cards[axis] if strides[axis] else 1
+    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, entries, min(axes, 1), 1
+    header[KIND] = SINGLE_ROW if axes else NOT_STORED
     best, lowest = 0, 3.0 * entries if entries <= _LONGEST_ROW else 1e300
-    width, groups, consecutive, constant = 1, size, True, True
+    width, consecutive, constant = 1, True, True
     for axis in range(axes - 1 if entries > _ALWAYS_SINGLE else -1, -1, -1):
         if width > 1 and width * cards[axis] > _LONGEST_ROW:
             break

@@ -1,0 +1,93 @@
+"""Propagates within one region of a junction tree, a slice at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cliquebp import progress
+from cliquebp.arrays import Ints, row_numbers, starts
+from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.graph.regions import Region
+from cliquebp.graph.scopes import Scopes
+from cliquebp.jit import at, kernel
+from cliquebp.kernel.layout import SMALL, TABLE, WALK, Layout, lay_out
+from cliquebp.kernel.numbers import constant, left_range, table, table_at, watch_range
+from cliquebp.kernel.update import SumProduct, add_down, divide_and_reset, marginalize, multiply
+from cliquebp.kernel.walks import SIZE
+
+
+class Slices:
+    """``border`` are the separators around the region, and ``homes`` the clusters of ``tree`` that they meet.
+
+    A slice is laid out as a small tree, with the border for its factors and the first home for its root.
+    """
+
+    def __init__(self, tree: ClusterGraph, region: Region, border: Scopes, homes: Ints) -> None:
+        cards, sliced = border.cards, np.array(region.sliced)
+        self.shape = cards[sliced]
+        self.count = int(self.shape.prod())
+        self.strides = np.zeros((len(sliced), border.size), np.int64)
+        for k, scope in enumerate(border.rows()):
+            self.strides[:, k] = (sliced[:, None] == scope) @ np.cumprod([1, *cards[scope[:0:-1]]])[::-1]
+
+        members = np.array(sorted(region.clusters, key=lambda c: c == homes[0]))
+        place = np.full(tree.cluster_scopes.size, -1)
+        place[members] = len(sliced) + np.arange(len(members))
+        pairs = place[tree.ends].reshape(-1, 2)
+        edges = np.flatnonzero(pairs.min(axis=1) >= 0)
+        whole = tree.cluster_scopes.take(members)
+        variables = np.unique(whole.members)
+
+        def local(scopes: Scopes, dropped: Ints) -> Scopes:
+            kept = ~np.isin(scopes.members, dropped)
+            start = starts(np.bincount(row_numbers(scopes.start)[kept], minlength=scopes.size))
+            return Scopes(cards[variables], start, np.searchsorted(variables, scopes.members[kept]))
+
+        alone = local(Scopes(cards, np.arange(len(sliced) + 1), sliced), sliced[:0])  # Each needs some cluster.
+        clusters, separators = alone.extend(local(whole, sliced)), local(tree.separator_scopes.take(edges), sliced)
+        self.layout = lay_out(ClusterGraph(local(border, sliced[:0]), clusters, separators, pairs[edges].ravel(), place[homes]))
+
+    def marginalize(self, numbers: Ints, inputs: dict[int, np.ndarray], sums: dict[int, np.ndarray]) -> bool:
+        """Multiply ``inputs`` into these slices and add their marginals to ``sums``, both by border number.
+
+        Returns false if a float left its range.
+        """
+        layout, arrays = self.layout, [*inputs.values(), *sums.values()]
+        kind, border = arrays[0].dtype, [*inputs, *sums]
+        messages = layout.sweep[: layout.in_trees] if list(sums) == [0] and 0 not in inputs else layout.sweep
+        scratch = [np.empty(size, kind) for size in (layout.entries, layout.largest_small, layout.longest_row)]
+        addresses, ports = np.array([array.ctypes.data for array in arrays]), layout.factor_ports[border]
+        step, in_range = max(1, 4_000_000 // layout.entries), True
+        for first in range(0, len(numbers), step):
+            progress.report("propagating", first / len(numbers))
+            states = np.column_stack(np.unravel_index(numbers[first : first + step], self.shape))
+            pieces = addresses + kind.itemsize * (states @ self.strides[:, border])
+            in_range &= _propagate(SumProduct(), layout, messages, (ports, pieces, len(inputs)), tuple(scratch))
+        return in_range
+
+
+@kernel
+def _propagate(
+    rule: SumProduct, layout: Layout, messages: Ints, border: tuple[Ints, Ints, int], scratch: Sequence[np.ndarray]
+) -> bool:
+    """Messages are not scaled here, so that slices add up. Overwrites ``scratch``.
+
+    ``border`` is the ports, the address of each slice's piece of each port's table, and how many are inputs.
+    """
+    watch_range()
+    walks, (ports, pieces, inputs) = layout.walks, border
+    tables, sigma, row = table(scratch[0]), table(scratch[1]), table(scratch[2])
+    for number in range(len(pieces)):
+        for i in range(layout.entries):
+            tables[i] = constant(tables, 1.0)
+        for k in range(inputs):
+            multiply(at(tables, ports[k, TABLE]), at(walks, ports[k, WALK]), table_at(tables, pieces[number, k]), row)
+        for k in range(len(messages)):
+            source, target = layout.edge_ports[messages[k]], layout.edge_ports[messages[k] ^ 1]
+            mu, size = at(tables, source[SMALL]), walks[source[WALK] + SIZE]
+            marginalize(rule, at(tables, source[TABLE]), at(walks, source[WALK]), sigma, row)
+            divide_and_reset(rule, sigma, mu, mu, size, constant(tables, float(size)))
+            multiply(at(tables, target[TABLE]), at(walks, target[WALK]), sigma, row)
+        for k in range(inputs, len(ports)):
+            add_down(rule, at(tables, ports[k, TABLE]), at(walks, ports[k, WALK]), table_at(tables, pieces[number, k]), row)
+    return not left_range()
