@@ -1,0 +1,72 @@
+"""What the benchmarks share: the bnlearn nets, timing, and running a peer under limits."""
+
+import importlib.util
+import multiprocessing
+import resource
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cliquebp as cb
+from cliquebp.lab.metrics import errors, open_variables
+from cliquebp.model.evidence import encode
+
+PEER_SECONDS, PEER_BYTES = 120, 14 * 2**30
+
+
+def bnlearn_files(names: Sequence[str] = ()) -> dict[str, Path]:
+    """The networks in the pgmpy wheel: all 24, or those named."""
+    folder = Path(importlib.util.find_spec("pgmpy").origin).parent / "utils" / "example_models"
+    files = {path.name.removesuffix(".bif.gz"): path for path in sorted(folder.glob("*.bif.gz"))}
+    return {name: files[name] for name in names or files}
+
+
+def timed(work: Callable[[], Any], seconds: float = 0.5) -> tuple[float, Any]:
+    """The median time of ``work`` over about ``seconds``, and its result. A first run warms up, unless it is long."""
+    times = []
+    while sum(times[1:]) < seconds and sum(times) < 10 * seconds and len(times) < 500:
+        began = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[1:] or times), result
+
+
+def limited(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)`` in a process of its own, or ``None`` if it runs out of time or memory."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_call, args=(sender, function, arguments))
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv() if receiver.poll(PEER_SECONDS) else None
+    except EOFError:
+        return None
+    finally:
+        process.kill()
+        process.join()
+
+
+def _call(sender: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
+    sender.send(function(*arguments))
+
+
+def hellinger(model: cb.Model, evidence: dict[Any, Any], exact: np.ndarray, found: np.ndarray) -> float:
+    """The mean over the unobserved variables with more than one state."""
+    variables = open_variables(model, encode(model, evidence))
+    return errors(exact, found, model.state_start, variables).summary()["mean_hellinger"]
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print("|" + "---|" * len(titles))
