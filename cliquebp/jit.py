@@ -15,8 +15,9 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic
 
 from cliquebp.arrays import Floats, Ints
@@ -78,38 +79,40 @@ def at(_context: Any, array: Any, offset: Any) -> Any:
     return types.CPointer(array.dtype)(array, offset), generate
 
 
-def _plain_integers(function: Function) -> Function:
-    """Compile ``function`` on first use, once for all its callers rather than once per literal argument."""
-    dispatcher = helper(function)
+@intrinsic
+def prefetch(_context: Any, pointer: Any) -> Any:
+    """Start to fetch what ``pointer`` points to. It may point anywhere."""
 
-    def call(context: Any, size: Any, value: Any) -> Any:
-        value = types.unliteral(value)
-        signature = context.resolve_function_type(numba.typeof(dispatcher), (types.int64, value), {})
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        flag, address = ir.IntType(32), builder.bitcast(arguments[0], cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, flag(0), flag(3), flag(1)])
 
-        def generate(target: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-            return target.get_function(numba.typeof(dispatcher), signature)(builder, arguments)
-
-        return signature, generate
-
-    return intrinsic(call)
+    return types.void(pointer), generate
 
 
-@_plain_integers
-def ints(size: int, value: int) -> Ints:
-    """``np.full`` for integers, in compiled code."""
-    array = np.empty(size, np.int64)
+def _filled(size: int, value: Any) -> Any:
+    array = np.empty(size, type(value))
     for i in range(size):
         array[i] = value
     return array
 
 
-@_plain_integers
-def floats(size: int, value: float) -> Floats:
-    """``np.full`` for floats, in compiled code."""
-    array = np.empty(size, np.float64)
-    for i in range(size):
-        array[i] = value
-    return array
+def _allocator(kind: Any) -> Callable[[Any, Any], Any]:
+    """``np.full`` for compiled code, compiled once rather than once for each literal argument."""
+    dispatcher = helper(_filled)
+
+    def typed(context: Any, _size: Any, _value: Any) -> Any:
+        filled = numba.typeof(dispatcher)
+        signature = context.resolve_function_type(filled, (types.int64, kind), {})
+        return signature, lambda target, builder, _, values: target.get_function(filled, signature)(builder, values)
+
+    return intrinsic(typed)
+
+
+ints: Callable[[Any, Any], Ints] = _allocator(types.int64)
+floats: Callable[[Any, Any], Floats] = _allocator(types.float64)
 
 
 class _CompileWatch(event.Listener):

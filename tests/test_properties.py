@@ -5,8 +5,8 @@ import pytest
 from reference import BruteForce, assert_exact, assert_table, random_bayes, random_markov, random_query
 
 import cliquebp as cb
-from cliquebp.kernel.layout import SMALL
 from cliquebp.kernel.update import SumProduct
+from cliquebp.kernel.walks import SMALL
 
 BUILDERS = ["clique", "bethe", "factor", "forney"]
 KINDS = {

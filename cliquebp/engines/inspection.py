@@ -14,8 +14,8 @@ from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.propagator import Propagator
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.kernel import wide
-from cliquebp.kernel.layout import PLACE, SMALL
 from cliquebp.kernel.update import MaxProduct, SumProduct
+from cliquebp.kernel.walks import PLACE, SMALL
 from cliquebp.model.evidence import Evidence
 
 

@@ -11,10 +11,10 @@ from cliquebp.arrays import Floats, starts
 from cliquebp.engines import modes
 from cliquebp.engines.base import Engine, warn_unconverged
 from cliquebp.engines.iteration import DEFAULT, Iteration
-from cliquebp.engines.propagator import Propagator
-from cliquebp.engines.results import Posterior
 from cliquebp.engines.joining import joined, overlaid
 from cliquebp.engines.problem import Problem
+from cliquebp.engines.propagator import Propagator
+from cliquebp.engines.results import Posterior
 from cliquebp.engines.solution import Mode, Solution
 from cliquebp.errors import OptionError, choices, positive
 from cliquebp.graph.cliques import clique_graph

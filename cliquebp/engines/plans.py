@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cliquebp.arrays import Floats, Ints, starts
+from cliquebp.arrays import Ints, starts
 from cliquebp.engines.problem import Problem
 from cliquebp.engines.propagator import Propagator, StreamingPropagator
 from cliquebp.engines.simplify import Simplified

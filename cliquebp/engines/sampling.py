@@ -4,6 +4,7 @@ Each step holds a random cutset at the chain's current states, propagates exactl
 and draws all other variables together. The estimate is the mean of those exact conditional marginals.
 """
 
+import os
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,11 @@ from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.scopes import Scopes
 from cliquebp.kernel.cases import lanes_state
 from cliquebp.kernel.chains import Block, step
-from cliquebp.kernel.layout import PLACE, SMALL
 from cliquebp.kernel.numbers import LANES, lanes_array
 from cliquebp.kernel.update import SumProduct
+from cliquebp.kernel.walks import PLACE, SMALL
 from cliquebp.model.factors import Factors
 
-import os
 GROUPS = 2  # Of ``LANES`` chains each, with blocks of their own. A thread runs a group.
 _BLOCKS = int(os.environ.get("BL",6))
 _LARGEST_TABLE = int(os.environ.get("LT",48))

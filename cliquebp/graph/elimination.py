@@ -54,7 +54,7 @@ def min_fill(
     goal = _Goal(
         factors.cards if weights is None else weights,
         ones if noise is None else noise,
-        limit,
+        float(limit),
         math.log(largest) + 1e-9,
         ones if reluctance is None else reluctance,
     )

@@ -6,10 +6,10 @@ import numpy as np
 
 from cliquebp.arrays import Floats, Ints
 from cliquebp.jit import inlined, kernel
-from cliquebp.kernel.layout import SMALL, WALK, Layout
+from cliquebp.kernel.layout import Layout
 from cliquebp.kernel.numbers import LANES, constant, lanes_array, table
 from cliquebp.kernel.update import State, SumProduct, absorb, pass_messages, read
-from cliquebp.kernel.walks import SIZE
+from cliquebp.kernel.walks import SIZE, SMALL, WALK
 
 # Lanes multiply the size of the tables. Beyond this they leave the cache, and one case at a time is faster.
 LARGEST_IN_LANES = 2**17

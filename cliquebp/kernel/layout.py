@@ -9,11 +9,7 @@ from cliquebp.graph.scopes import with_room
 from cliquebp.graph.sweeps import forward_pass
 from cliquebp.jit import at, compiled, ints
 from cliquebp.kernel import walks
-from cliquebp.kernel.walks import choose_row, record_length, write_walk
-
-# A *port* is a cluster seen through a small table: where the cluster's table starts, the walk between the
-# two, where the small table starts, and the cluster's place in sweep order.
-TABLE, WALK, SMALL, PLACE, PORT = range(5)
+from cliquebp.kernel.walks import PLACE, PORT, SMALL, TABLE, WALK, choose_row, record_length, write_walk
 
 _KNOWN_SHAPES = 509
 

@@ -5,8 +5,8 @@ import heapq
 from cliquebp.arrays import Ints
 from cliquebp.graph.scopes import occurrences
 from cliquebp.jit import compiled, ints
-from cliquebp.kernel.layout import PLACE
 from cliquebp.kernel.update import State, SumProduct, pass_messages
+from cliquebp.kernel.walks import PLACE
 
 
 @compiled

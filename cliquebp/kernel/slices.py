@@ -10,10 +10,10 @@ from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.regions import Region
 from cliquebp.graph.scopes import Scopes
 from cliquebp.jit import at, kernel
-from cliquebp.kernel.layout import SMALL, TABLE, WALK, Layout, lay_out
+from cliquebp.kernel.layout import Layout, lay_out
 from cliquebp.kernel.numbers import constant, left_range, table, table_at, watch_range
 from cliquebp.kernel.update import SumProduct, add_down, divide_and_reset, marginalize, multiply
-from cliquebp.kernel.walks import SIZE
+from cliquebp.kernel.walks import PORT, SMALL, TABLE, walk_of
 
 
 class Slices:
@@ -81,13 +81,15 @@ def _propagate(
         for i in range(layout.entries):
             tables[i] = constant(tables, 1.0)
         for k in range(inputs):
-            multiply(at(tables, ports[k, TABLE]), at(walks, ports[k, WALK]), table_at(tables, pieces[number, k]), row)
-        for k in range(len(messages)):
-            source, target = layout.edge_ports[messages[k]], layout.edge_ports[messages[k] ^ 1]
-            mu, size = at(tables, source[SMALL]), walks[source[WALK] + SIZE]
-            marginalize(rule, at(tables, source[TABLE]), at(walks, source[WALK]), sigma, row)
-            divide_and_reset(rule, sigma, mu, mu, size, constant(tables, float(size)))
-            multiply(at(tables, target[TABLE]), at(walks, target[WALK]), sigma, row)
+            port, piece = at(ports, PORT * k), table_at(tables, pieces[number, k])
+            multiply(at(tables, port[TABLE]), walk_of(walks, port), piece, row)
+        for m in messages:
+            source, target = at(layout.edge_ports, PORT * m), at(layout.edge_ports, PORT * (m ^ 1))
+            mu, outward = at(tables, source[SMALL]), walk_of(walks, source)
+            marginalize(rule, at(tables, source[TABLE]), outward, sigma, row)
+            divide_and_reset(rule, sigma, mu, mu, outward.size, constant(tables, float(outward.size)))
+            multiply(at(tables, target[TABLE]), walk_of(walks, target), sigma, row)
         for k in range(inputs, len(ports)):
-            add_down(rule, at(tables, ports[k, TABLE]), at(walks, ports[k, WALK]), table_at(tables, pieces[number, k]), row)
+            port, piece = at(ports, PORT * k), table_at(tables, pieces[number, k])
+            add_down(rule, at(tables, port[TABLE]), walk_of(walks, port), piece, row)
     return not left_range()

@@ -14,12 +14,12 @@ from cliquebp.arrays import Floats, Ints
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.regions import Region, hollow_out
 from cliquebp.jit import kernel
-from cliquebp.kernel.layout import SMALL, WALK, lay_out
+from cliquebp.kernel.layout import lay_out
 from cliquebp.kernel.numbers import left_range, plus, watch_range
 from cliquebp.kernel.run import Run
 from cliquebp.kernel.slices import Slices
 from cliquebp.kernel.update import SumProduct
-from cliquebp.kernel.walks import SIZE
+from cliquebp.kernel.walks import SIZE, SMALL, WALK
 
 # Slices are dealt into this many partial sums whatever the number of threads, so that rounding is the same.
 _PARTS = 2

@@ -12,7 +12,6 @@ from numba.extending import intrinsic
 
 from cliquebp.arrays import Floats, Ints
 from cliquebp.jit import at, inlined, kernel, outlined
-from cliquebp.kernel.layout import PLACE, PORT, SMALL, TABLE, WALK
 from cliquebp.kernel.numbers import (
     Number,
     Table,
@@ -37,11 +36,19 @@ from cliquebp.kernel.walks import (
     GROUPS,
     HEADER,
     KIND,
+    NOT_STORED,
+    PLACE,
+    PORT,
     REPEATS,
     SINGLE_ROW,
-    SIZE,
+    SMALL,
+    TABLE,
     WIDTH,
+    Walk,
+    as_pair,
+    is_pair,
     parts,
+    walk_of,
 )
 
 # However small a probability is, growing by a factor of 1 + x adds this much of x to the residual.
@@ -96,26 +103,27 @@ def combine(rule: SumProduct, a: Number, b: Number) -> Number:
 
 
 @inlined
-def marginalize(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> Number:
+def marginalize(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: Table) -> Number:
     """σ = β summed down to the small table. Overwrites ``sigma`` and ``row``, and returns the total."""
     total = constant(sigma, 0.0)
-    for s in range(walk[SIZE] if walk[GROUPS] else 0):  # A cluster that is not stored has left σ ready.
-        sigma[s] = total
+    if walk.kind != NOT_STORED:  # Otherwise σ is ready.
+        for s in range(walk.size):
+            sigma[s] = total
     add_down(rule, belief, walk, sigma, row)
-    for s in range(walk[SIZE]):
+    for s in range(walk.size):
         total = combine(rule, total, sigma[s])
     return total
 
 
 @inlined
-def add_down(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row: Table) -> None:
+def add_down(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: Table) -> None:
     """Add each entry of β to its entry of ``sigma``. Overwrites ``row``."""
-    if walk[KIND] == SINGLE_ROW:
-        for i in range(walk[WIDTH]):
-            s = walk[HEADER + i]
+    if walk.kind == SINGLE_ROW:
+        for i in range(walk.width):
+            s = walk.record[HEADER + i]
             sigma[s] = combine(rule, sigma[s], belief[i])
     else:
-        _add_rows_down(rule, belief, walk, sigma, row)
+        _add_rows_down(rule, belief, walk.record, sigma, row)
 
 
 @outlined
@@ -148,13 +156,13 @@ def _add_rows_down(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row
 
 
 @inlined
-def multiply(belief: Table, walk: Any, delta: Table, row: Table) -> None:
+def multiply(belief: Table, walk: Walk, delta: Table, row: Table) -> None:
     """β ← β · δ. Overwrites ``belief`` and ``row``."""
-    if walk[KIND] == SINGLE_ROW:
-        for i in range(walk[WIDTH]):
-            belief[i] = times(belief[i], delta[walk[HEADER + i]])
+    if walk.kind == SINGLE_ROW:
+        for i in range(walk.width):
+            belief[i] = times(belief[i], delta[walk.record[HEADER + i]])
     else:
-        _multiply_rows(belief, walk, delta, row)
+        _multiply_rows(belief, walk.record, delta, row)
 
 
 @outlined
@@ -206,29 +214,45 @@ def divide_and_reset(
     return larger(variation, growth), min(peak(change), 1.0)
 
 
+@inlined
+def _update(
+    rule: SumProduct, memory: tuple[Table, ...], source: Any, outward: Walk, target: Any, inward: Walk, keep: bool
+) -> tuple[Number, Number, float]:
+    """One message. Returns the source's total, and what ``divide_and_reset`` does."""
+    tables, sources, sigma, row = memory
+    mu, size = at(tables, source[SMALL]), outward.size
+
+    total = marginalize(rule, at(sources, source[TABLE]), outward, sigma, row)
+    residual, change = divide_and_reset(rule, sigma, mu, at(sources, source[SMALL]), size, total)
+    multiply(at(tables, target[TABLE]), inward, sigma, row)
+
+    if keep:
+        for s in range(size):
+            mu[size + s] = times(mu[size + s], sigma[s])
+    return total, residual, change
+
+
 @kernel
 def pass_messages(rule: SumProduct, walks: Ints, ports: Ints, messages: Ints, state: State) -> bool:
     """Pass each message in turn. Overwrites ``state``, and returns false if a float left its range."""
     watch_range()
-    tables, sources, totals = table(state.tables), table(state.sources), table(state.totals)
-    sigma, row = table(state.small), table(state.row)
+    memory = table(state.tables), table(state.sources), table(state.small), table(state.row)
     passed_on, received, worst = at(state.news, 0), at(state.news, len(ports)), table(state.residual)[0]
+    lag = rule.damping / (1 - rule.damping)
     for k in range(len(messages)):
-        m = messages[k]
+        m = at(messages, 0)[k]
         source, target = at(ports, PORT * m), at(ports, PORT * (m ^ 1))
         if received[source[PLACE]] - passed_on[m] <= rule.negligible:
             continue
-        outward, inward = at(walks, source[WALK]), at(walks, target[WALK])
-        mu, size = at(tables, source[SMALL]), outward[SIZE]
-
-        total = marginalize(rule, at(sources, source[TABLE]), outward, sigma, row)
-        residual, change = divide_and_reset(rule, sigma, mu, at(sources, source[SMALL]), size, total)
-        multiply(at(tables, target[TABLE]), inward, sigma, row)
-
-        for s in range(size if m >= rule.first_kept and not m & 1 else 0):
-            mu[size + s] = times(mu[size + s], sigma[s])
-        totals[source[PLACE]], worst = total, larger(worst, residual)
-        passed_on[m] = received[source[PLACE]] - change * rule.damping / (1 - rule.damping)
+        outward, inward = walk_of(walks, source), walk_of(walks, target)
+        keep = m >= rule.first_kept and not m & 1
+        if is_pair(outward) and is_pair(inward):  # The same update, with its loops unrolled.
+            result = _update(rule, memory, source, as_pair(outward), target, as_pair(inward), keep)
+        else:
+            result = _update(rule, memory, source, outward, target, inward, keep)
+        table(state.totals)[source[PLACE]], residual, change = result
+        worst = larger(worst, residual)
+        passed_on[m] = received[source[PLACE]] - change * lag
         passed_on[m ^ 1] += change  # It is no news to the cluster that sent it.
         received[target[PLACE]] += change
     table(state.residual)[0] = worst
@@ -242,7 +266,7 @@ def absorb(walks: Ints, ports: Ints, values: np.ndarray, state: State) -> bool:
     for k in range(len(ports)):
         port = at(ports, PORT * k)
         belief, small = at(table(state.tables), port[TABLE]), at(table(values), port[SMALL])
-        multiply(belief, at(walks, port[WALK]), small, table(state.row))
+        multiply(belief, walk_of(walks, port), small, table(state.row))
     return not left_range()
 
 
@@ -257,8 +281,8 @@ def adopt_messages(walks: Ints, ports: Ints, earlier: np.ndarray, state: State) 
     tables, sigma, row = table(state.tables), table(state.small), table(state.row)
     for m in range(len(ports)):
         target = at(ports, PORT * (m ^ 1))
-        walk, old, mu = at(walks, target[WALK]), at(table(earlier), target[SMALL]), at(tables, target[SMALL])
-        size = walk[SIZE]
+        walk, old, mu = walk_of(walks, target), at(table(earlier), target[SMALL]), at(tables, target[SMALL])
+        size = walk.size
         for s in range(size):
             if real(old[s]) > 1e-6:
                 mu[s], mu[size + s] = old[s], old[size + s]
@@ -274,9 +298,9 @@ def read(rule: SumProduct, walks: Ints, ports: Ints, state: State, marginals: Fl
     sigma = table(state.small)
     for k in range(len(ports)):
         port = at(ports, PORT * k)
-        walk, marginal = at(walks, port[WALK]), at(table(marginals), port[SMALL])
+        walk, marginal = walk_of(walks, port), at(table(marginals), port[SMALL])
         total = marginalize(rule, at(table(state.tables), port[TABLE]), walk, sigma, table(state.row))
         table(state.totals)[port[PLACE]] = total
-        for s in range(walk[SIZE]):
+        for s in range(walk.size):
             marginal[s] = real(over(sigma[s], total))
     return not left_range()

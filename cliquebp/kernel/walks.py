@@ -9,7 +9,7 @@ A walk is a record of integers: the header below, the row's index map, each grou
 each group's offset in the small table, and each repeat's offset in the cluster.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from cliquebp.arrays import Ints
 from cliquebp.jit import at, inlined
@@ -20,8 +20,39 @@ SIZE, WIDTH, GROUPS, REPEATS, KIND, HEADER = range(6)
 # A cluster that is not stored has no rows: see ``streaming``.
 SINGLE_ROW, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
 
+# A *port* is a cluster seen through a small table: where the cluster's table starts, where the record of the
+# walk between the two starts, where the small table starts, and the cluster's place in sweep order.
+TABLE, WALK, SMALL, PLACE, PORT = range(5)
+
 _LONGEST_ROW = 2048
 _ALWAYS_SINGLE = 32
+
+
+class Walk(NamedTuple):
+    """A record, with the part of its header that small tables need."""
+
+    record: Any
+    size: int
+    width: int
+    kind: int
+
+
+@inlined
+def walk_of(walks: Ints, port: Any) -> Walk:
+    record = at(walks, port[WALK])
+    return Walk(record, record[SIZE], record[WIDTH], record[KIND])
+
+
+@inlined
+def is_pair(walk: Walk) -> bool:
+    """Whether it takes two two-state variables to one, as nearly all do in 2-SAT nets and spin models."""
+    return (walk.size == 2) & (walk.width == 4) & (walk.kind == SINGLE_ROW)
+
+
+@inlined
+def as_pair(walk: Walk) -> Walk:
+    """The same walk in constants, which lets the compiler specialise the code that takes it."""
+    return Walk(walk.record, 2, 4, SINGLE_ROW)
 
 
 @inlined
