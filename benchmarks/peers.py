@@ -1,6 +1,7 @@
 """The peers' side of each benchmark. Each function runs in a limited process and returns (seconds, answer)."""
 
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -94,6 +95,8 @@ def pgmpy(net: cb.BayesNet, evidence: dict[str, str], targets: Sequence[str]) ->
 
 def pgmax(pairs: np.ndarray, tables: np.ndarray, fields: np.ndarray, goal: np.ndarray, gap: float) -> tuple[float, float]:
     """The time of the fewest iterations, at the better damping, that come within ``gap`` of ``goal``."""
+    # With the runtime that this jax uses by default, PGMax is twenty times slower.
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_thunk_runtime=false"
     import jax
     from pgmax import fgraph, fgroup, infer, vgroup
 

@@ -5,7 +5,6 @@
 
 import argparse
 import gzip
-import resource
 import statistics
 import tempfile
 import time
@@ -154,7 +153,8 @@ def from_file(small: Path, path: Path) -> tuple[float, float]:
     cb.LoopyBP(cb.load(small)).infer()
     began = time.perf_counter()
     cb.LoopyBP(cb.load(path)).infer().values_by_state.sum()
-    return time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    seconds, status = time.perf_counter() - began, Path("/proc/self/status").read_text()
+    return seconds, int(status.partition("VmHWM:")[2].split()[0]) / 2**20
 
 
 def scaling(options: Any) -> None:

@@ -80,8 +80,8 @@ def at(_context: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_context: Any, pointer: Any) -> Any:
-    """Start to fetch what ``pointer`` points to. It may point anywhere."""
+def fetch(_context: Any, pointer: Any) -> Any:
+    """Start to load what ``pointer`` points to into the cache."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         flag, address = ir.IntType(32), builder.bitcast(arguments[0], cgutils.voidptr_t)
@@ -90,6 +90,23 @@ def prefetch(_context: Any, pointer: Any) -> Any:
         builder.call(function, [address, flag(0), flag(3), flag(1)])
 
     return types.void(pointer), generate
+
+
+@inlined
+def prefetch(array: np.ndarray, indices: Ints, k: int) -> None:
+    """In a loop over ``k``, start to load the ``array[indices[k]]`` of a later turn.
+
+    In a large random graph nearly every such load misses the cache, and waiting for each in turn takes longer
+    than all the rest of the work.
+    """
+    fetch(at(array, at(indices, 0)[min(k + 24, len(indices) - 1)]))
+
+
+@inlined
+def prefetch_through(array: np.ndarray, via: Ints, indices: Ints, k: int) -> None:
+    """The same for ``array[via[indices[k]]]``."""
+    prefetch(via, indices, k)
+    fetch(at(array, at(via, 0)[at(indices, 0)[min(k + 12, len(indices) - 1)]]))
 
 
 def _filled(size: int, value: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from cliquebp.arrays import Floats, Ints
 from cliquebp.graph.scopes import occurrences, owners
-from cliquebp.jit import helper, ints, outlined
+from cliquebp.jit import helper, inlined, ints, outlined, prefetch, prefetch_through
 from cliquebp.model.factors import Factors
 
 AT_REST, WAITING, WITHOUT_ZEROS, LEFT_OUT = range(4)
@@ -44,7 +44,7 @@ def new_domains(factors: Factors, weights: Floats, barren: Ints) -> Domains:
     owner, waiting, status = owners(scope_start), ints(count + 1, 0), ints(count, WITHOUT_ZEROS)
     for k in range(len(factors_of)):
         factors_of[k] = owner[factors_of[k]]
-    for f in range(count):
+    for f in range(count - 1, -1, -1):
         if len(barren) and barren[scopes[scope_start[f + 1] - 1]]:
             status[f] = LEFT_OUT
             continue
@@ -58,7 +58,7 @@ def new_domains(factors: Factors, weights: Floats, barren: Ints) -> Domains:
     return Domains(state_start, alive, live, trail, first, factors_of, waiting, status, box)
 
 
-@outlined
+@inlined
 def fill_box(factors: Factors, domains: Domains, f: int, collapsed: int) -> int:
     """List the positions of a factor's entries whose states are all alive, in order, and count them.
 
@@ -67,8 +67,11 @@ def fill_box(factors: Factors, domains: Domains, f: int, collapsed: int) -> int:
     box, count, stride = domains.box, 1, 1
     box[0], low = factors.table_start[f], factors.scope_start[f]
     for slot in range(factors.scope_start[f + 1] - 1, low - 1, -1):
+        prefetch_through(domains.alive, domains.state_start, factors.scopes, slot)
+        prefetch(domains.live, factors.scopes, slot)
         v, taken, previous = factors.scopes[slot], 0, 0
-        for state in range(factors.cards[v]):
+        card = domains.state_start[v + 1] - domains.state_start[v]
+        for state in range(card):
             if domains.alive[domains.state_start[v] + state] and not (
                 taken and collapsed >> (slot - low) & 1
             ):
@@ -76,7 +79,7 @@ def fill_box(factors: Factors, domains: Domains, f: int, collapsed: int) -> int:
                 for k in range(count):
                     box[taken * count + k] = box[source + k] + step
                 taken, previous = taken + 1, state
-        count, stride = count * taken, stride * factors.cards[v]
+        count, stride = count * taken, stride * card
     return count
 
 

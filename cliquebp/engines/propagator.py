@@ -98,10 +98,7 @@ class Propagator:
 
     def named_graph(self, model: Model) -> ClusterGraph:
         """The graph with the names of the model that it came from."""
-        helpers = (f"helper {i + 1}" for i in range(len(model.factors.cards) - len(model.names)))
-        names = [*model.names.names, *helpers]
-        if self.simplified:
-            names = [names[v] for v in np.flatnonzero(self.simplified.place >= 0).tolist()]
+        names = self.simplified.kept(model.all_names()) if self.simplified else model.all_names()
         return replace(self.graph, names=names)
 
     def messages(self, pairs: Iterable[tuple[int, int]]) -> Ints:

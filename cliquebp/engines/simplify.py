@@ -5,6 +5,7 @@ no longer depends on. In a Bayes net, nodes with nothing of interest below them 
 """
 
 import math
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from cliquebp.arrays import Floats, Ints
 from cliquebp.engines.consistency import LEFT_OUT, fill_box, new_domains, propagate
 from cliquebp.errors import ImpossibleEvidenceError
-from cliquebp.jit import compiled, floats, ints
+from cliquebp.jit import compiled, floats, ints, prefetch
 from cliquebp.model.factors import Factors
 
 NO_VARIABLES = np.zeros(0, np.int64)
@@ -26,6 +27,10 @@ class Simplified(NamedTuple):
     states: Ints  # For each new state its position among the old ones.
     settled: Floats  # For each old state, 1 if it is the only one left, else 0.
     log_constant: float
+
+    def kept(self, names: list[Hashable]) -> list[Hashable]:
+        """The names of the variables that are left."""
+        return [names[v] for v in np.flatnonzero(self.place >= 0).tolist()]
 
     def expand(self, marginals: Floats) -> Floats:
         """The old problem's marginals from the new one's. The last axis runs over states."""
@@ -83,6 +88,7 @@ def _simplify(
         collapsed = np.int64(0)
         size = inner = fill_box(factors, domains, f, collapsed)
         for slot in range(scope_start[f], scope_start[f + 1]):
+            prefetch(place, scopes, slot)
             period, inner = inner, inner // live[scopes[slot]]
             block, k = 0 if inner < period else size, inner
             while block < size and tables[box[block + k]] == tables[box[block + k - inner]]:

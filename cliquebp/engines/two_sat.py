@@ -12,18 +12,22 @@ from cliquebp.jit import compiled, ints
 from cliquebp.model.factors import Factors
 
 
-def is_satisfiable(variables: int, clauses: Ints) -> bool:
-    """Each row of ``clauses`` is two literals; the literal ``2v + x`` says that variable ``v`` is ``x``.
+def implication_components(variables: int, clauses: Ints) -> Ints:
+    """For each literal, a number that it shares with the literals that it implies and is implied by.
 
-    The clauses fail exactly if some literal and its opposite imply each other.
+    Each row of ``clauses`` is two literals; the literal ``2v + x`` says that variable ``v`` is ``x``.
     """
     from scipy.sparse import coo_array, csgraph
 
-    implications = (np.ones(clauses.size, bool), ((clauses ^ 1).ravel(), clauses[:, ::-1].ravel()))
-    _, part = csgraph.connected_components(
-        coo_array(implications, shape=(2 * variables,) * 2), connection="strong"
-    )
-    return bool((part[::2] != part[1::2]).all())
+    implications = np.ones(clauses.size, bool), ((clauses ^ 1).ravel(), clauses[:, ::-1].ravel())
+    graph = coo_array(implications, shape=(2 * variables, 2 * variables))
+    return csgraph.connected_components(graph, connection="strong")[1]
+
+
+def is_satisfiable(variables: int, clauses: Ints) -> bool:
+    """The clauses fail exactly if some literal and its opposite imply each other."""
+    component = implication_components(variables, clauses)
+    return bool((component[::2] != component[1::2]).all())
 
 
 def refuse_contradiction(factors: Factors, marginals: Floats) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from cliquebp.arrays import Ints
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import Scopes, occurrences, owners, with_room
-from cliquebp.jit import compiled, floats, inlined, ints
+from cliquebp.jit import compiled, floats, inlined, ints, prefetch, prefetch_through
 
 # A cluster looks for large overlaps among the first holders of each of its variables, not among all pairs.
 NEIGHBOURS = 32
@@ -15,14 +15,17 @@ def clique_graph(factors: Scopes) -> ClusterGraph:
     start, members, home, crowded = _maximal_scopes(*factors)
     clusters = Scopes(factors.cards, start, members)
     if crowded:
-        order = _cardinality_order(*clusters)
+        order = cardinality_order(*clusters)
         clusters, home = clusters.take(order), np.argsort(order)[home]
-    return ClusterGraph(factors, clusters, *connect(clusters), home)
+    return ClusterGraph(factors, clusters, *connect(clusters, maximal=True), home)
 
 
-def connect(clusters: Scopes) -> tuple[Scopes, Ints]:
-    """Separators and edge ends that give each variable a maximum spanning tree over its clusters."""
-    start, members, ends = _spanning_trees(*clusters)
+def connect(clusters: Scopes, maximal: bool = False) -> tuple[Scopes, Ints]:
+    """Separators and edge ends that give each variable a maximum spanning tree over its clusters.
+
+    If they are ``maximal``, a cluster of two variables is known to share at most one with any other.
+    """
+    start, members, ends = _spanning_trees(*clusters, 3 if maximal else 2)
     return Scopes(clusters.cards, start, members), ends
 
 
@@ -44,6 +47,7 @@ def _maximal_scopes(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints
         for slot in range(start[f], start[f + 1]):
             v = members[slot]
             marked[v] = f
+            prefetch_through(slots, first, members, slot)
             popular += first[v + 1] - first[v] > NEIGHBOURS
             if first[v + 1] - first[v] < high - low:
                 low, high = first[v], first[v + 1]
@@ -79,7 +83,7 @@ def _maximal_scopes(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints
 
 
 @compiled
-def _cardinality_order(cards: Ints, start: Ints, members: Ints) -> Ints:
+def cardinality_order(cards: Ints, start: Ints, members: Ints) -> Ints:
     """Maximum cardinality search: next comes the cluster with the most variables already seen.
 
     If the clusters have a junction tree, then in this order each has its parent among the first holders of
@@ -137,18 +141,17 @@ def _join(parent: Ints, a: int, b: int) -> bool:
 
 
 @compiled
-def _spanning_trees(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints, Ints]:
+def _spanning_trees(cards: Ints, start: Ints, members: Ints, shortest: int) -> tuple[Ints, Ints, Ints]:
     """Kruskal's algorithm for all variables at once, on one list of pairs ranked by overlap."""
     count = len(start) - 1
     first, slots = occurrences(members, len(cards))
     owner, slot_of, met = owners(start), ints(len(cards), -1), ints(count, -1)
-    pairs, listed, widest, entries = ints(64, 0), 0, 0, floats(count, 1.0)
+    pairs, listed, widest = ints(64, 0), 0, 0
     for c in range(count):
+        if start[c + 1] - start[c] < shortest:
+            continue
         for slot in range(start[c], start[c + 1]):
             slot_of[members[slot]] = slot
-            entries[c] *= cards[members[slot]]
-        if start[c + 1] - start[c] < 2:
-            continue
         for slot in range(start[c], start[c + 1]):
             low = first[members[slot]]
             for k in range(low, low + NEIGHBOURS):
@@ -183,10 +186,15 @@ def _spanning_trees(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints
                     ends[2 * edges], ends[2 * edges + 1], separator_start[edges + 1] = a, b, used
                     edges += 1
     # What is still apart meets at the variable's smallest cluster, where a message costs least.
+    entries = floats(count, 1.0)
+    for slot in range(len(members)):
+        entries[owner[slot]] *= cards[members[slot]]
     for v in range(len(cards)):
-        hub = -1
+        hub = slots[first[v]]
         for k in range(first[v], first[v + 1]):
-            if hub < 0 or entries[owner[slots[k]]] < entries[owner[hub]]:
+            prefetch_through(entries, owner, slots, k)
+            prefetch(parent, slots, k)
+            if entries[owner[slots[k]]] < entries[owner[hub]]:
                 hub = slots[k]
         for k in range(first[v], first[v + 1]):
             if _join(parent, hub, slots[k]):

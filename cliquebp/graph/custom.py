@@ -11,7 +11,7 @@ import numpy as np
 
 from cliquebp import memory
 from cliquebp.errors import EvidenceError, ModelError, TooLargeError
-from cliquebp.graph.cliques import _cardinality_order, connect
+from cliquebp.graph.cliques import cardinality_order, connect
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import Scopes
 from cliquebp.model.evidence import positions
@@ -65,8 +65,7 @@ class _Draft:
 
     def __init__(self, model: Model, rows: list[list[int]]) -> None:
         self.model, self.cards, self.rows = model, model.factors.cards, list(rows)
-        helpers = (f"helper {i + 1}" for i in range(len(self.cards) - len(model.names)))
-        self.names = [*model.names.names, *helpers]
+        self.names = model.all_names()
         self.edges: list[Edge] = []
         self.sets = list(map(set, rows))
         self.holders: dict[int, list[int]] = defaultdict(list)
@@ -82,7 +81,7 @@ class _Draft:
         """A tree per variable over ``rows``, which are the clusters from number ``first`` on."""
         used, members = np.unique(np.concatenate(rows), return_inverse=True)
         scopes = Scopes.from_rows(self.cards[used], rows)._replace(members=members)
-        order = _cardinality_order(*scopes)  # In this order a junction tree is found if there is one.
+        order = cardinality_order(*scopes)  # In this order a junction tree is found if there is one.
         separators, ends = connect(scopes.take(order))
         pairs = (order[ends] + first).reshape(-1, 2).tolist()
         return [((a, b), used[row].tolist()) for (a, b), row in zip(pairs, separators.rows(), strict=True)]

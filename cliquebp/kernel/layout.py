@@ -7,7 +7,7 @@ from cliquebp.arrays import Ints
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import with_room
 from cliquebp.graph.sweeps import forward_pass
-from cliquebp.jit import at, compiled, ints
+from cliquebp.jit import at, compiled, ints, prefetch, prefetch_through
 from cliquebp.kernel import walks
 from cliquebp.kernel.walks import PLACE, PORT, SMALL, TABLE, WALK, choose_row, record_length, write_walk
 
@@ -54,16 +54,14 @@ class Layout(NamedTuple):
 
 
 def lay_out(graph: ClusterGraph) -> Layout:
-    forward, in_trees = forward_pass(graph.cluster_scopes.size, graph.ends)
     clusters, separators, factors = graph.cluster_scopes, graph.separator_scopes, graph.factor_scopes
-    records, ports, offsets, sweep, sizes = _lay_out(
+    forward, in_trees = forward_pass(clusters.size, graph.ends)
+    records, ports, offsets, sweep, counts = _lay_out(
         *clusters, *separators[1:], *factors[1:], graph.ends, graph.home, forward, in_trees
     )
-    ports, edges = ports.reshape(-1, PORT), len(graph.ends)
-    inputs = edges + len(graph.home)
-    return Layout(
-        records, ports[:edges], ports[edges:inputs], ports[inputs:], offsets, sweep, forward, in_trees, *sizes
-    )
+    ports, messages, inputs = ports.reshape(-1, PORT), len(graph.ends), len(graph.ends) + len(graph.home)
+    by_kind = ports[:messages], ports[messages:inputs], ports[inputs:]
+    return Layout(records, *by_kind, offsets, sweep, forward, in_trees, *counts)
 
 
 @compiled
@@ -81,62 +79,72 @@ def _lay_out(
     in_trees: int,
 ) -> tuple[Ints, Ints, Ints, Ints, tuple[int, int, int, int, int, int, float]]:
     clusters, messages, inputs = len(start) - 1, len(ends), len(ends) + len(home)
-    sizes, smallest, widest, largest = ints(clusters, 1), ints(len(cards), -1), 0, 1
+    sizes, widest, largest = ints(clusters, 1), 0, 1
+    smallest, least = ints(len(cards), 0), ints(len(cards), 2**62)  # Each variable's smallest cluster.
     for c in range(clusters):
         for slot in range(start[c], start[c + 1]):
+            prefetch(least, members, slot)
+            prefetch(cards, members, slot)
             sizes[c] *= cards[members[slot]]
         widest, largest = max(widest, start[c + 1] - start[c]), max(largest, sizes[c])
         for slot in range(start[c], start[c + 1]):
-            if smallest[members[slot]] < 0 or sizes[c] < sizes[smallest[members[slot]]]:
-                smallest[members[slot]] = c
+            if sizes[c] < least[members[slot]]:
+                smallest[members[slot]], least[members[slot]] = c, sizes[c]
 
-    ports, sweep = ints(PORT * (inputs + len(cards)), 0), ints(messages, 0)
-    offsets, places, placed, entries = ints(clusters, -1), ints(clusters, 0), 0, 0
+    # The cluster of each port: both ends of each edge in sweep order, then factors, then variables.
+    cluster_of, sweep = ints(inputs + len(cards), 0), ints(messages, 0)
+    for k in range(len(forward)):
+        cluster_of[2 * k], cluster_of[2 * k + 1] = ends[forward[k]], ends[forward[k] ^ 1]
+        sweep[k], sweep[messages - 1 - k] = 2 * k, 2 * k + 1
+    for number in range(messages, len(cluster_of)):
+        cluster_of[number] = home[number - messages] if number < inputs else smallest[number - inputs]
+
+    ports, offsets, places = ints(PORT * len(cluster_of), 0), ints(clusters, -1), ints(clusters, 0)
     records, used, known = ints(256, 0), 0, ints(2 * _KNOWN_SHAPES, 0)
     shape, strides, header, alone = ints(widest, 0), ints(widest, 0), ints(walks.HEADER, 0), ints(1, 0)
-    stride_of = ints(len(cards), 0)
-    small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0.0
-    for number in range(inputs + len(cards)):
+    placed, entries, small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0, 0, 0.0
+    for number in range(len(cluster_of)):
+        prefetch_through(members, start, cluster_of, number)
+        prefetch(offsets, cluster_of, number)
+        prefetch(places, cluster_of, number)
+        c, scope, axes, size = cluster_of[number], at(alone, 0), 1, 1
         if number < messages:
-            message = forward[number >> 1] ^ (number & 1)
-            c, scope = ends[message], separators
-            low, high = separator_start[message >> 1], separator_start[(message >> 1) + 1]
-            sweep[messages - 1 - (number >> 1) if number & 1 else number >> 1] = number
+            edge = forward[number >> 1] >> 1
+            scope, axes = at(separators, separator_start[edge]), separator_start[edge + 1] - separator_start[edge]
         elif number < inputs:
-            c, scope = home[number - messages], scopes
-            low, high = scope_start[number - messages], scope_start[number - messages + 1]
+            f = number - messages
+            scope, axes = at(scopes, scope_start[f]), scope_start[f + 1] - scope_start[f]
         else:
-            c, scope, low, high, alone[0] = smallest[number - inputs], alone, 0, 1, number - inputs
-        if offsets[c] < 0:
-            offsets[c], places[c] = entries, placed
-            entries, placed = entries + sizes[c], placed + 1
+            alone[0] = number - inputs
 
         # Tables of one small shape share a walk. The key spells the shape out, or is 0 if that is too long.
-        axes, size = start[c + 1] - start[c], 1
-        for k in range(high - 1, low - 1, -1):
-            stride_of[scope[k]], size = size, size * cards[scope[k]]
-        key = size if 0 < axes <= 4 and size < 64 else 0
-        for axis in range(axes):
-            v = members[start[c] + axis]
-            shape[axis], strides[axis] = cards[v], stride_of[v]
-            key = (key * 128 + cards[v]) * 64 + stride_of[v] if key and cards[v] < 128 else 0
-        for k in range(low, high):
-            stride_of[scope[k]] = 0
+        rank, table_size = start[c + 1] - start[c], 1
+        for axis in range(rank):
+            shape[axis], strides[axis] = cards[members[start[c] + axis]], 0
+            table_size *= shape[axis]
+        for k in range(axes - 1, -1, -1):
+            for axis in range(rank):
+                strides[axis] = size if members[start[c] + axis] == scope[k] else strides[axis]
+            size *= cards[scope[k]]
+        key = size if 0 < rank <= 4 and size < 64 else 0
+        for axis in range(rank):
+            key = (key * 128 + shape[axis]) * 64 + strides[axis] if key and shape[axis] < 128 else 0
         slot = 2 * (key % _KNOWN_SHAPES)
         if key == 0 or known[slot] != key:
-            outer = choose_row(shape, strides, axes, size, header)
+            outer = choose_row(shape, strides, rank, size, header)
             records = with_room(records, used + record_length(header))
-            for k in range(walks.HEADER):
-                records[used + k] = header[k]
-            write_walk(shape, strides, axes, outer, at(records, used))
+            write_walk(shape, strides, rank, outer, header, at(records, used))
             known[slot], known[slot + 1] = key, used
             used, longest_row = used + record_length(header), max(longest_row, header[walks.WIDTH])
 
+        if offsets[c] < 0:
+            offsets[c], places[c] = entries, placed
+            entries, placed = entries + table_size, placed + 1
         if number < messages:
-            work += 2 * (sizes[c] + size)
+            work += 2 * (table_size + size)
             if not number & 1:
-                small_offset, entries, log_sizes = entries, entries + size, log_sizes + math.log(size)
-                entries += size if number >= 2 * in_trees else 0
+                small_offset, log_sizes = entries, log_sizes + math.log(size)
+                entries += 2 * size if number >= 2 * in_trees else size
         elif number in (messages, inputs):
             small_offset = 0
         port = at(ports, PORT * number)

@@ -75,6 +75,16 @@ def table_at(_context: Any, like: Any, address: Any) -> Any:
     return pointer(like, address), generate
 
 
+@intrinsic
+def two_numbers(_context: Any, like: Any) -> Any:
+    """A table of two numbers on the stack, which the compiler can keep in registers."""
+
+    def generate(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(like.dtype), size=2)
+
+    return like(like), generate
+
+
 def _operation(narrow: Callable[..., Any], broad: Callable[..., Any] | None, signature: Any) -> Any:
     """Typing and code for an operation: LLVM from ``narrow``, or Python from ``broad`` for wide numbers."""
 

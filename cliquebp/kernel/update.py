@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from cliquebp.arrays import Floats, Ints
-from cliquebp.jit import at, inlined, kernel, outlined
+from cliquebp.jit import at, fetch, inlined, kernel, outlined
 from cliquebp.kernel.numbers import (
     Number,
     Table,
@@ -27,6 +27,7 @@ from cliquebp.kernel.numbers import (
     real,
     table,
     times,
+    two_numbers,
     unless_zero,
     watch_range,
 )
@@ -34,13 +35,12 @@ from cliquebp.kernel.walks import (
     CONSECUTIVE,
     CONSTANT,
     GROUPS,
-    HEADER,
     KIND,
     NOT_STORED,
     PLACE,
     PORT,
     REPEATS,
-    SINGLE_ROW,
+    ENTRYWISE,
     SMALL,
     TABLE,
     WIDTH,
@@ -53,6 +53,7 @@ from cliquebp.kernel.walks import (
 
 # However small a probability is, growing by a factor of 1 + x adds this much of x to the residual.
 GROWTH_WEIGHT = 1e-3
+_CACHED_PORTS = 50_000  # A graph with more has left the cache.
 
 
 class SumProduct(NamedTuple):
@@ -118,10 +119,13 @@ def marginalize(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: 
 @inlined
 def add_down(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: Table) -> None:
     """Add each entry of β to its entry of ``sigma``. Overwrites ``row``."""
-    if walk.kind == SINGLE_ROW:
-        for i in range(walk.width):
-            s = walk.record[HEADER + i]
-            sigma[s] = combine(rule, sigma[s], belief[i])
+    if walk.kind == ENTRYWISE:
+        for group in range(walk.groups):
+            entries, s = at(belief, walk.group_offsets[group]), group if walk.dense else walk.group_targets[group]
+            total = sigma[s]
+            for repeat in range(walk.repeats):
+                total = combine(rule, total, entries[walk.repeat_offsets[repeat]])
+            sigma[s] = total
     else:
         _add_rows_down(rule, belief, walk.record, sigma, row)
 
@@ -158,9 +162,12 @@ def _add_rows_down(rule: SumProduct, belief: Table, walk: Any, sigma: Table, row
 @inlined
 def multiply(belief: Table, walk: Walk, delta: Table, row: Table) -> None:
     """β ← β · δ. Overwrites ``belief`` and ``row``."""
-    if walk.kind == SINGLE_ROW:
-        for i in range(walk.width):
-            belief[i] = times(belief[i], delta[walk.record[HEADER + i]])
+    if walk.kind == ENTRYWISE:
+        for group in range(walk.groups):
+            entries, factor = at(belief, walk.group_offsets[group]), delta[group if walk.dense else walk.group_targets[group]]
+            for repeat in range(walk.repeats):
+                i = walk.repeat_offsets[repeat]
+                entries[i] = times(entries[i], factor)
     else:
         _multiply_rows(belief, walk.record, delta, row)
 
@@ -237,9 +244,16 @@ def pass_messages(rule: SumProduct, walks: Ints, ports: Ints, messages: Ints, st
     """Pass each message in turn. Overwrites ``state``, and returns false if a float left its range."""
     watch_range()
     memory = table(state.tables), table(state.sources), table(state.small), table(state.row)
+    pair = memory[0], memory[1], two_numbers(memory[0]), memory[3]
     passed_on, received, worst = at(state.news, 0), at(state.news, len(ports)), table(state.residual)[0]
     lag = rule.damping / (1 - rule.damping)
     for k in range(len(messages)):
+        if len(ports) > _CACHED_PORTS:
+            # A forward message comes from far back in memory, and a backward one goes there.
+            later = at(ports, PORT * (at(messages, 0)[min(k + 12, len(messages) - 1)] & -2))
+            fetch(at(memory[0], later[TABLE]))
+            fetch(at(received, later[PLACE]))
+            fetch(at(table(state.totals), later[PLACE]))
         m = at(messages, 0)[k]
         source, target = at(ports, PORT * m), at(ports, PORT * (m ^ 1))
         if received[source[PLACE]] - passed_on[m] <= rule.negligible:
@@ -247,7 +261,7 @@ def pass_messages(rule: SumProduct, walks: Ints, ports: Ints, messages: Ints, st
         outward, inward = walk_of(walks, source), walk_of(walks, target)
         keep = m >= rule.first_kept and not m & 1
         if is_pair(outward) and is_pair(inward):  # The same update, with its loops unrolled.
-            result = _update(rule, memory, source, as_pair(outward), target, as_pair(inward), keep)
+            result = _update(rule, pair, source, as_pair(outward), target, as_pair(inward), keep)
         else:
             result = _update(rule, memory, source, outward, target, inward, keep)
         table(state.totals)[source[PLACE]], residual, change = result

@@ -18,7 +18,7 @@ SIZE, WIDTH, GROUPS, REPEATS, KIND, HEADER = range(6)
 
 # The kinds of walk. The middle three have several rows, or long ones, and differ in the row's index map.
 # A cluster that is not stored has no rows: see ``streaming``.
-SINGLE_ROW, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
+ENTRYWISE, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
 
 # A *port* is a cluster seen through a small table: where the cluster's table starts, where the record of the
 # walk between the two starts, where the small table starts, and the cluster's place in sweep order.
@@ -29,30 +29,35 @@ _ALWAYS_SINGLE = 32
 
 
 class Walk(NamedTuple):
-    """A record, with the part of its header that small tables need."""
-
     record: Any
     size: int
-    width: int
     kind: int
+    groups: int
+    repeats: int
+    group_offsets: Any
+    group_targets: Any
+    repeat_offsets: Any
+    dense: bool
 
 
 @inlined
 def walk_of(walks: Ints, port: Any) -> Walk:
     record = at(walks, port[WALK])
-    return Walk(record, record[SIZE], record[WIDTH], record[KIND])
+    groups, offsets = record[GROUPS], at(record, HEADER + 1)
+    return Walk(record, record[SIZE], record[KIND], groups, record[REPEATS], offsets, at(offsets, groups), at(offsets, 2 * groups), False)
 
 
 @inlined
 def is_pair(walk: Walk) -> bool:
     """Whether it takes two two-state variables to one, as nearly all do in 2-SAT nets and spin models."""
-    return (walk.size == 2) & (walk.width == 4) & (walk.kind == SINGLE_ROW)
+    return (walk.size == 2) & (walk.repeats == 2) & (walk.kind == ENTRYWISE)
 
 
 @inlined
 def as_pair(walk: Walk) -> Walk:
     """The same walk in constants, which lets the compiler specialise the code that takes it."""
-    return Walk(walk.record, 2, 4, SINGLE_ROW)
+    offsets = walk.group_offsets
+    return Walk(walk.record, 2, ENTRYWISE, 2, 2, offsets, at(offsets, 2), at(offsets, 4), True)
 
 
 @inlined
@@ -65,9 +70,9 @@ def choose_row(cards: Ints, strides: Ints, axes: int, size: int, header: Ints) -
     for axis in range(axes):
         entries *= cards[axis]
         groups *= cards[axis] if strides[axis] else 1
-    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, entries, min(axes, 1), 1
-    header[KIND] = SINGLE_ROW if axes else NOT_STORED
-    best, lowest = 0, 3.0 * entries if entries <= _LONGEST_ROW else 1e300
+    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, 1, groups * min(axes, 1), entries // groups
+    header[KIND] = ENTRYWISE if axes else NOT_STORED
+    best, lowest = axes, 1.8 * entries + 10 * groups
     width, consecutive, constant = 1, True, True
     for axis in range(axes - 1 if entries > _ALWAYS_SINGLE else -1, -1, -1):
         if width > 1 and width * cards[axis] > _LONGEST_ROW:
@@ -106,8 +111,10 @@ def add_axis(offsets: Any, count: int, card: int, stride: int) -> int:
 
 
 @inlined
-def write_walk(cards: Ints, strides: Ints, axes: int, outer: int, walk: Any) -> None:
-    """Complete a zeroed record whose header is in place."""
+def write_walk(cards: Ints, strides: Ints, axes: int, outer: int, header: Ints, walk: Any) -> None:
+    """Fill in a zeroed record."""
+    for k in range(HEADER):
+        walk[k] = header[k]
     index, group_offsets, group_targets, repeat_offsets = parts(walk)
     width, groups, repeats, stride = 1, 1, 1, 1
     for axis in range(axes - 1, -1, -1):

@@ -78,6 +78,11 @@ class Model:
         """``state_start`` as a list, which Python indexes faster."""
         return self.state_start.tolist()
 
+    def all_names(self) -> list[Hashable]:
+        """A name for each variable of ``factors``, helper variables included."""
+        helpers = range(1, len(self.factors.cards) - len(self.names) + 1)
+        return [*self.names.names, *(f"helper {number}" for number in helpers)]
+
     @cached_property
     def has_own_evidence(self) -> bool:
         return bool((self.fixed >= 0).any())
