@@ -1,87 +1,24 @@
 """Loopy belief propagation on clique graphs, beside exact junction-tree inference."""
 
-from cliquebp.engines.anytime import AnytimeBP
-from cliquebp.engines.base import Engine
-from cliquebp.engines.exact import JunctionTree
-from cliquebp.engines.loopy import LoopyBP
-from cliquebp.engines.results import Assignment, Joint, Marginal, Posterior
-from cliquebp.errors import (
-    ApproximationWarning,
-    CliqueBPError,
-    ConvergenceWarning,
-    EvidenceError,
-    ImpossibleEvidenceError,
-    ModelError,
-    OptionError,
-    TooLargeError,
-)
-from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
-from cliquebp.graph.cluster_graph import ClusterGraph
-from cliquebp.graph.custom import cluster_graph
-from cliquebp.lab import generators, pictures
-from cliquebp.lab.comparison import Comparison, compare
-from cliquebp.lab.continuous import Density, GridModel
-from cliquebp.lab.costs import describe
-from cliquebp.lab.dot import to_dot
-from cliquebp.lab.experiments import experiment
-from cliquebp.lab.report import save_report
-from cliquebp.lab.sampling import sample_evidence
-from cliquebp.lab.sat import solve_sat
-from cliquebp.lab.sat_result import SatResult
-from cliquebp.lab.stepper import Stepper
-from cliquebp.model.cnf import SatNet, sat_net
-from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
-from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
-from cliquebp.version import __version__
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "And",
-    "AnytimeBP",
-    "ApproximationWarning",
-    "Assignment",
-    "BayesNet",
-    "CliqueBPError",
-    "ClusterGraph",
-    "Comparison",
-    "ConvergenceWarning",
-    "Density",
-    "Engine",
-    "EvidenceError",
-    "Factor",
-    "GridModel",
-    "ImpossibleEvidenceError",
-    "Joint",
-    "JunctionTree",
-    "LoopyBP",
-    "Marginal",
-    "MarkovNetwork",
-    "Model",
-    "ModelError",
-    "Node",
-    "NoisyMax",
-    "NoisyOr",
-    "OptionError",
-    "Or",
-    "Posterior",
-    "SatNet",
-    "SatResult",
-    "Stepper",
-    "TooLargeError",
-    "__version__",
-    "cluster_graph",
-    "compare",
-    "describe",
-    "experiment",
-    "from_pgmpy",
-    "generators",
-    "load",
-    "load_evidence",
-    "pictures",
-    "sample_evidence",
-    "sat_net",
-    "save",
-    "save_report",
-    "solve_sat",
-    "to_dot",
-    "to_pgmpy",
-]
+if TYPE_CHECKING:
+    from cliquebp.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load the public names at the first use of one, so that the command line starts before numba does.
+
+        They load together, because the engines take pgmpy's models only once ``formats`` is there.
+        """
+        if name.isidentifier() and find_spec(f"cliquebp.{name}"):
+            return import_module(f"cliquebp.{name}")
+        public = import_module("cliquebp.public")
+        if name not in ("__all__", *public.__all__):
+            raise AttributeError(f"module 'cliquebp' has no attribute {name!r}")
+        return globals().setdefault(name, getattr(public, name))
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

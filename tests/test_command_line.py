@@ -108,6 +108,8 @@ def test_names_stay_text(run):
         ("infer wet.json --targets snow", 1, "unknown variable"),
         ("infer wet.json --damping 2", 2, "below 1"),
         ("infer wet.json --seconds -1", 2, "positive"),
+        ("infer wet.json --seconds 1 --work 1e9", 2, "not allowed with"),
+        ("infer wet.json --max-table 8 --graph bethe", 2, "another graph"),
         ("infer wet.json --seed -1 --schedule random", 2, "from 0"),
         ("infer wet.json --format uai --targets wet", 2, "--targets"),
         ("infer wet.json --cases c.csv --format table", 2, "csv or json"),
@@ -174,11 +176,44 @@ def test_info_costs_a_tree_that_it_could_never_build(run):
     lines = [line.split() for line in run("info f.cnf").out.splitlines()]
     assert ["loopy,", "clique", "graph", "6", "8", "3", "4", "40", "320", "bytes"] in lines
     assert ["exact,", "junction", "tree", "1", "0", "0", "16", "16", "128", "bytes"] in lines
-    for size, verdict in (39, "does not fit"), (80, "out of reach"):
+    for size, verdict in (30, "s on two cores"), (39, "would be refused"), (90, "out of reach"):
         cb.save(cb.generators.all_pairs_2sat(size, noise=0.5), "dense.json")
         assert verdict in run("info dense.json").out
     assert "--method auto" in run("infer dense.json --method exact", 1).err
     assert "probability zero" in cb.describe(cb.sat_net([[1], [-1]]))
+
+
+@pytest.mark.parametrize("side", [3, 14])
+def test_info_shows_the_tree_that_the_engine_runs(run, side):
+    cb.save(cb.generators.grid(side), "grid.json")
+    row = next(line for line in run("info grid.json -e 4=1").out.splitlines() if line.startswith("exact"))
+    assert row.split()[6] == f"{cb.JunctionTree(cb.load('grid.json')).infer({4: 1}).largest_table:,}"
+
+
+def test_max_table_reaches_the_exact_answer(run):
+    small, large = (json.loads(run(f"infer f.cnf --max-table {n} --format json").out) for n in (4, 16))
+    assert (small["exact"], large["exact"]) == (False, True)
+    assert [p["true"] for p in large["marginals"].values()] == pytest.approx([0.75, 0.5, 1, 0.75])
+    assert "exact here" in run("compare f.cnf --max-table 16").out
+    assert rows(run("experiment f.cnf --max-table 16").out)[0]["exact"] == "True"
+
+
+def test_the_work_of_an_answer_gives_it_again(run):
+    cb.save(cb.generators.grid(30), "grid.json")
+    first = json.loads(run("infer grid.json --work 3e8 --format json").out)
+    assert first["method"] and not first["exact"]
+    assert 0 < first["error_estimate"] < 1
+    assert json.loads(run(f"infer grid.json --work {first['work']} --format json").out) == first
+    cb.save(cb.generators.grid(12), "grid.json")
+    assert "raise --work" in run("infer grid.json --method exact --work 1000", 1).err
+    assert "No exact answer" in run("compare grid.json --exact-limit 1000").out
+
+
+def test_sat_and_infer_spell_states_alike(run):
+    sat, infer = (
+        json.loads(run(f"{name} f.cnf --format json").out)["marginals"] for name in ("sat", "infer")
+    )
+    assert [sat["1"], infer["1"]] == [pytest.approx({"false": 0.25, "true": 0.75})] * 2
 
 
 def test_experiment_writes_a_row_for_each_run(run):
@@ -203,6 +238,15 @@ def test_a_query_imports_nothing_heavy(run):
     assert not {"pgmpy", "pandas", "networkx", "matplotlib", "tqdm"} & set(modules.split())
 
 
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_help_and_version_do_not_load_the_engines(option):
+    traced = [sys.executable, "-X", "importtime", "-m", "cliquebp", option]
+    done = subprocess.run(traced, capture_output=True, text=True, check=True)
+    assert "cliquebp" in done.stdout
+    assert "cliquebp.cli" in done.stderr
+    assert "numpy" not in done.stderr
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
 class TestAsAProgram:
     def test_a_closed_pipe_is_no_error(self, run):
@@ -218,6 +262,14 @@ class TestAsAProgram:
         ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
         subprocess.run([*PROGRAM, "infer", "odd.json"], stdout=terminal, env=ascii_only, check=True)
         assert rb"=\xe9\x1b%s" in read_until(screen, b"NA")
+
+    def test_ctrl_c_while_the_engines_load(self, run):
+        traced = [sys.executable, "-X", "importtime", "-m", "cliquebp", "infer", "wet.json"]
+        with subprocess.Popen(traced, stderr=subprocess.PIPE) as program:
+            read_until(program.stderr.fileno(), b"numpy")
+            program.send_signal(signal.SIGINT)
+            assert b"Traceback" not in program.stderr.read()
+        assert program.returncode == 130
 
     def test_long_work_shows_a_bar_and_stops_on_ctrl_c(self, run):
         cb.save(grid(20, np.random.default_rng(0), coupling=9), "glass.json")

@@ -62,8 +62,14 @@ def test_both_references_equal_brute_force(against, make):
 def test_too_large_for_exact_still_gives_the_loopy_result(against):
     comparison = cb.compare(every_pair(48), against=against)
     assert (comparison.exact, comparison.errors, comparison.worst()) == (None, {}, [])
-    assert "needs" in comparison.refusal
+    assert {"junction-tree": "2^48 entries", "pgmpy": "needs"}[against] in comparison.refusal
     assert str(comparison.loopy[1]) in str(comparison)
+
+
+@pytest.mark.parametrize("against", ["junction-tree", "pgmpy"])
+def test_the_exact_side_keeps_to_its_limit(against):
+    assert "limit is 1000 " in cb.compare(every_pair(16), against=against, exact_limit=1000).refusal
+    assert cb.compare(every_pair(16), against=against).exact is not None
 
 
 def test_options_reach_the_loopy_engine():

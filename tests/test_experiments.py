@@ -41,9 +41,9 @@ def test_failures_and_trees_over_the_limit_are_rows():
         "missing": "none.bif",
         "broken": lambda seed: 1 / 0,
         "unsat": cb.sat_net([[1], [-1]]),
-        "grid": GRID,
+        "grid": cb.generators.grid(12, coupling=0.3),
     }
-    table = cb.experiment(models, exact_limit=10).set_index("model")
+    table = cb.experiment(models, exact_limit=1e4).set_index("model")
     assert [text.split(":")[0] for text in table.failure] == [
         "ModelError",
         "ZeroDivisionError",

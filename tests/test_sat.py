@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import cliquebp as cb
-from cliquebp.lab import backbone, sat
+from cliquebp.lab.sat import backbone, solving
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 ALL_PAIRS = [[1, 2], [-1, 3], [1, 4], [2, 3], [-2, 4], [3, -4]]
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::cliquebp.ConvergenceWarning")
 
 @pytest.fixture
 def loopy_only(monkeypatch):
-    """As for a formula whose junction tree does not fit."""
-    monkeypatch.setattr(sat, "AnytimeBP", lambda net, seconds: cb.LoopyBP(net, max_iterations=100))
+    """As for a formula whose exact answer is out of reach."""
+    monkeypatch.setattr(solving, "AnytimeBP", lambda net, seconds: cb.LoopyBP(net, max_iterations=100))
 
 
 def enumerated(clauses, count):
@@ -145,12 +145,12 @@ def test_not_found_is_not_unsatisfiable(loopy_only):
 
 
 def test_an_exact_count_gives_an_assignment_where_the_search_fails(monkeypatch):
-    monkeypatch.setattr(sat, "decimate", lambda *_: None)
+    monkeypatch.setattr(solving, "decimate", lambda *_: None)
     assert satisfies(cb.solve_sat(ALL_PAIRS).assignment, ALL_PAIRS)
 
 
 def test_a_wrong_assignment_is_never_shown(monkeypatch):
-    monkeypatch.setattr(sat, "decimate", lambda *_: np.zeros(4, int))
+    monkeypatch.setattr(solving, "decimate", lambda *_: np.zeros(4, int))
     with pytest.raises(AssertionError, match="does not satisfy"):
         cb.solve_sat(ALL_PAIRS)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from reference import BruteForce, assert_table, grid, random_bayes, random_markov, random_query, sprinkler
 
 import cliquebp as cb
-from cliquebp.lab.stepper import trace
+from cliquebp.lab.stepping.trace import trace
 
 GRAPHS = ["clique", "bethe", "factor", "forney"]
 

@@ -6,20 +6,9 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from cliquebp import progress
-from cliquebp.cli import compare, convert, experiment, infer, info, sat, trace
-from cliquebp.cli.arguments import Parser
 from cliquebp.cli.console import tell
+from cliquebp.cli.parsing import Arguments, parse
 from cliquebp.errors import CliqueBPError, OptionError
-from cliquebp.version import __version__
-
-_COMMANDS = infer, compare, sat, info, convert, trace, experiment
-_EXAMPLES = """\
-examples:
-  cliquebp infer alarm.bif -e BP=LOW      marginals, exact if that takes under 5 s
-  cliquebp compare alarm.bif -e BP=LOW    loopy beside exact
-  cliquebp sat formula.cnf                count the solutions and find one
-  cliquebp infer --help                   the options of a command"""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,11 +17,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A terminal shows what it can of a name. A file or a pipe gets all of it.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
-        with warnings.catch_warnings(), progress.bar():
+        with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: tell(f"warning: {message}")
             warnings.filterwarnings("ignore", category=FutureWarning, module="pgmpy")
-            arguments = parser().parse_args(argv)
-            arguments.run(arguments)
+            _run(parse(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()
     except CliqueBPError as error:
         return _fail(f"error: {error}", 2 if isinstance(error, OptionError) else 1)
@@ -51,22 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def parser() -> Parser:
-    top = Parser(
-        prog="cliquebp",
-        description="Loopy belief propagation on clique graphs, beside exact inference.",
-        epilog=_EXAMPLES,
-    )
-    top.add_argument("--version", action="version", version=f"cliquebp {__version__}")
-    top.set_defaults(run=lambda _: top.print_help())
-    commands = top.add_subparsers(title="commands", metavar="COMMAND")
-    for module in _COMMANDS:
-        summary, _, examples = module.HELP.partition("\n\n")
-        name = module.__name__.rpartition(".")[2]
-        command = commands.add_parser(name, help=summary, description=summary, epilog=examples)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-    return top
+def _run(arguments: Arguments) -> None:
+    from cliquebp import progress  # It loads numba, which --help and --version do not need.
+
+    with progress.bar():
+        arguments.run(arguments)
 
 
 def _fail(message: str, status: int) -> int:

@@ -3,29 +3,18 @@
 import argparse
 import math
 from collections.abc import Hashable
-from typing import Any, NoReturn
+from typing import Any
 
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.iteration import DEFAULT, SCHEDULES
 from cliquebp.engines.loopy import BUILDERS
-from cliquebp.errors import EvidenceError, OptionError
+from cliquebp.errors import EvidenceError
 from cliquebp.formats import READERS, load, load_evidence
 from cliquebp.model.nets import Model
 from cliquebp.model.text import observation_from_text, state_from_text
 
-Arguments = argparse.Namespace
-
 MODEL_HELP = f"a file in {' '.join(READERS)}; .gz may follow"
 _LOOPY = "graph", "max_table", "schedule", "damping", "seed", "tolerance", "max_iterations"
-
-
-class Parser(argparse.ArgumentParser):
-    """Keeps the layout of examples, and reports a mistake in one line."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
-
-    def error(self, message: str) -> NoReturn:
-        raise OptionError(f"{message}; see {self.prog} --help")
 
 
 def count(text: str) -> int:
@@ -35,7 +24,8 @@ def count(text: str) -> int:
     return int(text)
 
 
-def seconds(text: str) -> float:
+def number(text: str) -> float:
+    """The type of an argument that is a positive number."""
     if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
     return float(text)
@@ -106,6 +96,16 @@ def add_limits(group: argparse._ActionsContainer) -> None:
         type=count,
         metavar="N",
         help=f"sweeps at most (default: {DEFAULT.max_iterations})",
+    )
+
+
+def add_exact_limit(parser: Parser, default: float) -> None:
+    parser.add_argument(
+        "--exact-limit",
+        type=number,
+        default=default,
+        metavar="W",
+        help="the most work for an exact answer; 1e9 is about a second (default: %(default).0e)",
     )
 
 

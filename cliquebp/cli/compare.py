@@ -3,17 +3,16 @@
 from pathlib import Path
 
 from cliquebp.cli import arguments as shared
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show_lines, tell
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.errors import OptionError
 from cliquebp.formats import READERS
 from cliquebp.formats.files import extension
-from cliquebp.lab.comparison import REFERENCES, compare
+from cliquebp.lab.comparison import EXACT_LIMIT, REFERENCES, compare
 from cliquebp.lab.pictures.canvas import require_matplotlib
 from cliquebp.lab.report import save_report
 
-HELP = """loopy belief propagation beside exact inference
-
+EXAMPLES = """\
 examples:
   cliquebp compare alarm.bif -e BP=LOW
   cliquebp compare alarm.bif -e BP=LOW --graph bethe --against pgmpy
@@ -29,6 +28,7 @@ def add_arguments(parser: Parser) -> None:
         "--worst", type=shared.count, default=10, metavar="N", help="variables to list (default: %(default)s)"
     )
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained page with pictures")
+    shared.add_exact_limit(parser, EXACT_LIMIT)
     shared.add_loopy(parser)
 
 
@@ -38,7 +38,10 @@ def run(arguments: Arguments) -> None:
             raise OptionError(f"--html would overwrite {arguments.html}, which is named like a model")
         require_matplotlib()
     model, evidence = shared.read_query(arguments)
-    comparison = compare(model, evidence, against=arguments.against, **shared.loopy_options(arguments))
+    options = shared.loopy_options(arguments)
+    comparison = compare(
+        model, evidence, against=arguments.against, exact_limit=arguments.exact_limit, **options
+    )
     show_lines([comparison.to_text(arguments.worst)])
     if arguments.html is not None:
         save_report(comparison, arguments.html, Path(arguments.model).name, arguments.worst)

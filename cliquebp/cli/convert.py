@@ -1,12 +1,12 @@
 """``cliquebp convert``"""
 
-from cliquebp.cli.arguments import MODEL_HELP, Arguments, Parser
+from cliquebp.cli.arguments import MODEL_HELP
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.formats import WRITERS, load, save
 from cliquebp.formats.files import extension, writing
 from cliquebp.lab.dot import to_dot
 
-HELP = """write a model in another format
-
+EXAMPLES = """\
 examples:
   cliquebp convert clinic.xdsl clinic.bif
   cliquebp convert alarm.bif.gz alarm.json

@@ -7,16 +7,16 @@ from functools import partial
 from itertools import product
 
 from cliquebp.cli import arguments as shared
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show, tell
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.iteration import SCHEDULES
 from cliquebp.engines.loopy import BUILDERS
 from cliquebp.errors import CliqueBPError, OptionError, choices
-from cliquebp.lab import journal
-from cliquebp.lab.experiments import EXACT_LIMIT, experiment_rows
+from cliquebp.lab.experiments import journal
+from cliquebp.lab.experiments.running import EXACT_LIMIT, experiment_rows
+from cliquebp.lab.experiments.trials import Source
 from cliquebp.lab.generators import GENERATORS
 from cliquebp.lab.tabular import counted
-from cliquebp.lab.trials import Source
 
 
 def _usage(name: str) -> str:
@@ -25,8 +25,7 @@ def _usage(name: str) -> str:
     return " ".join([name, *words])
 
 
-HELP = """run models x seeds x graphs x schedules x dampings, into a table
-
+EXAMPLES = """\
 examples:
   cliquebp experiment alarm.bif munin.bif --seeds 5 --graphs clique bethe --output runs.csv
   cliquebp experiment --generate planted_2sat variables=60 clauses=30,60,90 --dampings 0 0.5
@@ -61,13 +60,7 @@ def add_arguments(parser: Parser) -> None:
         metavar="SHARE",
         help="of the leaves (default: 0.5, or 0 for formulas and Markov networks)",
     )
-    parser.add_argument(
-        "--exact-limit",
-        type=float,
-        default=EXACT_LIMIT,
-        metavar="N",
-        help="measure errors where the junction tree has up to N entries (default: %(default).0e)",
-    )
+    shared.add_exact_limit(parser, EXACT_LIMIT)
     parser.add_argument("--threads", type=shared.count, metavar="N", help="default: one for each core")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="a CSV file that keeps finished rows, to resume"

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from cliquebp.cli import arguments as shared
 from cliquebp.cli import batches, posteriors
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show, tell
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.anytime import AnytimeBP
 from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
@@ -15,8 +15,7 @@ from cliquebp.formats.cases import read_cases
 from cliquebp.model.nets import Model
 from cliquebp.model.text import variable_from_text
 
-HELP = """the marginal of each variable, given evidence
-
+EXAMPLES = """\
 examples:
   cliquebp infer alarm.bif -e BP=LOW -e HR=HIGH
   cliquebp infer alarm.bif -e BP=LOW,NORMAL --targets CO HR --format json
@@ -32,8 +31,15 @@ def add_arguments(parser: Parser) -> None:
         choices=["auto", "loopy", "exact"],
         help="auto gives the best answer within --seconds; it is the default, unless a loopy option is given",
     )
-    parser.add_argument(
-        "--seconds", type=shared.seconds, metavar="S", help="auto's time for a query (default: 5)"
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument(
+        "--seconds", type=shared.number, metavar="S", help="auto's time for a query (default: 5)"
+    )
+    budget.add_argument(
+        "--work",
+        type=shared.number,
+        metavar="W",
+        help="auto's budget, for a repeatable answer, or exact's limit; 1e9 is about a second",
     )
     parser.add_argument("--format", choices=posteriors.FORMATS, help="default: table, or csv for --cases")
     shown = parser.add_mutually_exclusive_group()
@@ -65,7 +71,9 @@ def run(arguments: Arguments) -> None:
         posterior = engine.infer(evidence, targets=targets)
     except TooLargeError as error:
         if isinstance(engine, JunctionTree):
-            raise TooLargeError(f"{str(error).partition('; ')[0]}; use --method auto or loopy") from None
+            raise TooLargeError(
+                f"{str(error).partition('; ')[0]}; use --method auto, or raise --work"
+            ) from None
         raise
     if form in ("csv", "uai") and not posterior.exact:
         tell(posterior.summary)
@@ -73,14 +81,16 @@ def run(arguments: Arguments) -> None:
 
 
 def _engine(model: Model, arguments: Arguments) -> Engine:
-    options = shared.loopy_options(arguments)
-    method = arguments.method or ("loopy" if options and arguments.seconds is None else "auto")
-    unused = [] if method == "loopy" else list(options)
-    for name in unused + ["seconds"] * (method != "auto" and arguments.seconds is not None):
-        tell(f"warning: --{name.replace('_', '-')} has no effect on --method {method}")
-    if method == "auto":
-        return AnytimeBP(model) if arguments.seconds is None else AnytimeBP(model, seconds=arguments.seconds)
-    return LoopyBP(model, **options) if method == "loopy" else JunctionTree(model)
+    loopy = shared.loopy_options(arguments)
+    budget = {name: value for name in ("seconds", "work") if (value := getattr(arguments, name))}
+    method = arguments.method or ("loopy" if loopy and not budget else "auto")
+    used = {"auto": budget.keys(), "loopy": loopy.keys(), "exact": {"work"}}[method]
+    for name in loopy | budget:
+        if name not in used:
+            tell(f"warning: --{name.replace('_', '-')} has no effect on --method {method}")
+    if method == "exact":
+        return JunctionTree(model, max_work=arguments.work) if arguments.work else JunctionTree(model)
+    return LoopyBP(model, **loopy) if method == "loopy" else AnytimeBP(model, **budget)
 
 
 def _targets(model: Model, arguments: Arguments) -> list[Hashable] | None:

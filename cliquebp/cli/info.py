@@ -1,12 +1,11 @@
 """``cliquebp info``"""
 
 from cliquebp.cli import arguments as shared
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show_lines
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.lab.costs import describe
 
-HELP = """a model's size and loops, and what each engine would cost
-
+EXAMPLES = """\
 examples:
   cliquebp info munin.bif.gz
   cliquebp info grid.uai --evidence-file grid.uai.evid"""

@@ -45,7 +45,7 @@ def _table(posterior: Posterior) -> Iterator[str]:
 
 def _json(posterior: Posterior) -> Iterator[str]:
     yield "{\n"
-    for field in "exact", "converged", "log_evidence", "method", "iterations", "error_estimate":
+    for field in "exact", "converged", "log_evidence", "method", "iterations", "work", "error_estimate":
         yield f'  "{field}": {json.dumps(getattr(posterior, field))},\n'
     yield '  "marginals": {'
     comma = ""

@@ -3,14 +3,13 @@
 import json
 
 from cliquebp.cli import arguments as shared
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show_lines
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.errors import ModelError
-from cliquebp.lab.sat import solve_sat
+from cliquebp.lab.sat.solving import solve_sat
 from cliquebp.model.cnf import SatNet
 
-HELP = """a formula's solutions: whether, how many, one of them, and marginals
-
+EXAMPLES = """\
 examples:
   cliquebp sat formula.cnf
   cliquebp sat formula.cnf -e 3=true --format json"""
@@ -19,7 +18,7 @@ examples:
 def add_arguments(parser: Parser) -> None:
     shared.add_query(parser, "a formula in DIMACS CNF")
     parser.add_argument(
-        "--seconds", type=shared.seconds, default=5, metavar="S", help="the time allowed (default: 5)"
+        "--seconds", type=shared.number, default=5, metavar="S", help="the time allowed (default: 5)"
     )
     parser.add_argument("--format", choices=["table", "json"], default="table")
 

@@ -1,14 +1,13 @@
 """``cliquebp trace``"""
 
 from cliquebp.cli import arguments as shared
-from cliquebp.cli.arguments import Arguments, Parser
 from cliquebp.cli.console import show_lines
+from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.loopy import BUILDERS
-from cliquebp.lab.stepper import trace
+from cliquebp.lab.stepping.trace import trace
 from cliquebp.lab.tabular import printable
 
-HELP = """the four tables of every message, for a small model
-
+EXAMPLES = """\
 examples:
   cliquebp trace sprinkler.json -e wet=yes
   cliquebp trace formula.cnf --graph bethe --sweeps 2"""

@@ -14,7 +14,7 @@ from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.results import Marginal, Posterior, format_probability
-from cliquebp.errors import OptionError, TooLargeError, choices
+from cliquebp.errors import OptionError, TooLargeError, choices, positive
 from cliquebp.jit import clock
 from cliquebp.lab import metrics, pgmpy_reference, tabular
 from cliquebp.lab.tabular import Row
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import pandas
 
 REFERENCES = ("junction-tree", "pgmpy")
+EXACT_LIMIT = 1e10  # In units of work: about ten seconds on two cores.
 BUDGETS = (0.01, 0.03, 0.1, 0.3, 1.0)
 
 
@@ -206,15 +207,17 @@ def compare(
     likelihoods: Likelihoods | None = None,
     *,
     against: str = "junction-tree",
+    exact_limit: float = EXACT_LIMIT,
     **options: Any,
 ) -> Comparison:
     """Run ``LoopyBP(model, **options)`` and an exact engine: ``"junction-tree"`` or ``"pgmpy"``.
 
-    Times include building each graph, and leave out compiling and importing.
+    The exact side is left out if it would take more work than ``exact_limit``, in the units of
+    ``JunctionTree``. Times include building each graph, and leave out compiling and importing.
     """
     if against not in REFERENCES:
         raise OptionError(f"cannot compare against {against!r}; {choices(against, REFERENCES)}")
-    model = as_model(model)
+    model, exact_limit = as_model(model), positive("exact_limit", exact_limit)
     encoded = encode(model, evidence, likelihoods)
     warm_up()
     began = clock()
@@ -222,20 +225,21 @@ def compare(
     seconds, exact, refusal = clock() - began, None, ""
     try:
         if against == "pgmpy":
-            exact = _from_pgmpy(model, *pgmpy_reference.eliminate(model, encoded))
+            exact = _from_pgmpy(model, *pgmpy_reference.eliminate(model, encoded, exact_limit))
         else:
-            exact = junction_tree_reference(model, evidence, likelihoods)
+            exact = junction_tree_reference(model, evidence, likelihoods, exact_limit)
     except TooLargeError as error:
-        refusal = str(error).partition("; use ")[0]  # The advice to use a loopy engine is taken already.
+        # The advice to use a loopy engine is taken already.
+        refusal = f"{str(error).partition('; use ')[0]}; the exact limit is {exact_limit:g} work"
     query = dict(evidence if evidence is not None else {}), dict(likelihoods or {})
     return Comparison(loopy, seconds, exact, refusal, metrics.open_variables(model, encoded), *query, options)
 
 
 def junction_tree_reference(
-    model: Model, evidence: Observations | None, likelihoods: Likelihoods | None = None
+    model: Model, evidence: Observations | None, likelihoods: Likelihoods | None, max_work: float
 ) -> Reference:
     began = clock()
-    post = JunctionTree(model).infer(evidence, likelihoods)
+    post = JunctionTree(model, max_work=max_work).infer(evidence, likelihoods)
     seconds = clock() - began
     return Reference(post.method, post, post.values_by_state, post.log_evidence, post.largest_table, seconds)
 

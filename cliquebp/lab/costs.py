@@ -1,16 +1,18 @@
 """A model's size, and what each engine would cost. No cluster's table is allocated."""
 
+import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cliquebp import memory
+from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import BUILDERS
+from cliquebp.engines.problem import Problem
 from cliquebp.engines.simplify import simplify
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.graph.cluster_graph import ClusterGraph
-from cliquebp.graph.elimination import min_fill
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.scopes import Scopes
 from cliquebp.lab.tabular import Row, count, printable, text_lines
@@ -18,25 +20,37 @@ from cliquebp.model.cnf import SatNet
 from cliquebp.model.evidence import Evidence, Observations, encode
 from cliquebp.model.nets import BayesNet, Model, as_model
 
-# Planning stops at a tree of this many entries, which no machine holds.
-LARGEST_PLAN = 2.0**50
+_WORK_PER_SECOND = 1e9
+# The engine's search grows with the cost of the tree. Beyond this cost only its first second or so is made.
+_FULLY_PLANNED = 4e9
 
 
-def planned_tree(model: Model, evidence: Evidence, limit: float = LARGEST_PLAN) -> ClusterGraph | None:
-    """The junction tree for a query, or ``None`` if it would have more than ``limit`` entries."""
-    simplified, limit = simplify(model.factors, evidence.weights), min(limit, LARGEST_PLAN)
-    scopes = Scopes.of(simplified.factors)
-    if (order := min_fill(scopes, limit=limit)).entries > limit:
-        return None
-    kept = np.flatnonzero(simplified.place >= 0).tolist()
-    names = [
-        model.names.names[v] if v < len(model.names) else f"helper {v - len(model.names) + 1}" for v in kept
-    ]
-    return replace(junction_tree(scopes, order.variables), names=names)
+class PlannedTree(NamedTuple):
+    """``graph`` is ``None`` if it is too large even to plan, and ``entries`` is then a lower bound."""
+
+    graph: ClusterGraph | None
+    entries: float
+    work: float
+    bytes: float  # What one run holds at a time. A large tree is streamed or split.
+    is_final: bool = True  # Otherwise the engine would search on.
+
+
+def planned_tree(engine: JunctionTree, evidence: Evidence) -> PlannedTree:
+    """The tree on which ``engine`` would answer a query for all variables."""
+    planner = engine.planner(Problem.of(engine.model, evidence, None)).satisfied(_FULLY_PLANNED)
+    if engine.reused:
+        graph = engine.reused.named_graph(engine.model)
+        return PlannedTree(graph, graph.entries, planner.cost, 8 * graph.entries)
+    if planner.order is None:
+        return PlannedTree(None, planner.entries, math.inf, math.inf)
+    graph = junction_tree(Scopes.of(planner.simplified.factors), planner.order)
+    graph = replace(graph, names=planner.simplified.kept(engine.model.all_names()))
+    stored = min(planner.best.bytes, planner.memory) if planner.best else 8 * graph.entries
+    return PlannedTree(graph, graph.entries, planner.cost, stored, planner.is_satisfied)
 
 
 def describe(model: Model | Any, evidence: Observations | None = None) -> str:
-    """The model's size, and the graph that each engine would run on. Evidence shrinks the junction tree."""
+    """The model's size, and the graph that each engine would run on. Evidence can shrink the tree."""
     model = as_model(model)
     encoded = encode(model, evidence)
     try:
@@ -75,26 +89,32 @@ def size_rows(model: Model) -> list[Row]:
 
 def _costs(model: Model, evidence: Evidence) -> list[str]:
     factors = simplify(model.factors, model.own_weights).factors if model.has_own_evidence else model.factors
-    graphs = {f"loopy, {name} graph": BUILDERS[name](Scopes.of(factors)) for name in ("clique", "bethe")}
-    if tree := planned_tree(model, evidence):
-        graphs["exact, junction tree"] = tree
-    rows: list[Row] = [["engine", "clusters", "edges", "loops", "largest table", "entries", "tables take"]]
-    for name, graph in graphs.items():
-        loops = 0 if graph is tree else graph.loops
-        sizes = (
-            graph.cluster_scopes.size,
-            graph.separator_scopes.size,
-            loops,
-            graph.largest_table,
-            graph.entries,
+    rows: list[Row] = [["engine", "clusters", "edges", "loops", "largest table", "entries", "memory"]]
+    for name in "clique", "bethe":
+        graph = BUILDERS[name](Scopes.of(factors))
+        rows.append(
+            _graph_row(f"loopy, {name} graph", graph, graph.loops, memory.describe(8 * graph.entries))
         )
-        rows.append([name, *map(count, sizes), memory.describe(8 * graph.entries)])
-    if tree is None:
-        verdict = (
-            f"The junction tree would have over {count(LARGEST_PLAN)} entries, so exact is out of reach."
+    tree = planned_tree(engine := JunctionTree(model), evidence)
+    if tree.graph is not None:
+        stored = memory.describe(tree.bytes) if tree.work <= engine.max_work else "-"
+        rows.append(_graph_row("exact, junction tree", tree.graph, 0, stored))
+    return [*text_lines(rows), "", _verdict(tree, engine.max_work)]
+
+
+def _graph_row(engine: str, graph: ClusterGraph, loops: int, stored: str) -> Row:
+    sizes = graph.cluster_scopes.size, graph.separator_scopes.size, loops, graph.largest_table, graph.entries
+    return [engine, *map(count, sizes), stored]
+
+
+def _verdict(tree: PlannedTree, max_work: float) -> str:
+    if tree.graph is None:
+        return (
+            f"Exact inference is out of reach: the junction tree has at least {count(tree.entries)} entries."
         )
-    elif 8 * tree.entries > (room := memory.available()):
-        verdict = f"This junction tree does not fit in the {memory.describe(room)} of memory available."
-    else:
-        verdict = "Time goes with the entries: once for the junction tree, and once per sweep for loopy BP."
-    return [*text_lines(rows), "", verdict]
+    if tree.work > max_work:
+        return f"Exact inference would be refused: {tree.work:.1e} work is over the limit of {max_work:.0e}."
+    if (seconds := tree.work / _WORK_PER_SECOND) < 1:
+        return "Exact inference takes under a second."
+    hope = "" if tree.is_final else " The engine searches longer, and may find a cheaper tree."
+    return f"Exact inference takes {tree.work:.1e} work, roughly {seconds:.0f} s on two cores.{hope}"

@@ -20,10 +20,11 @@ MAX_VARIABLES = 2000
 _MAX_AXES = 52
 
 
-def eliminate(model: Model, evidence: Evidence) -> tuple[Floats, int, float]:
+def eliminate(model: Model, evidence: Evidence, max_work: float) -> tuple[Floats, int, float]:
     """The shown variables' marginals, the largest table, and the seconds that pgmpy's queries took.
 
     There is one query for each variable, since pgmpy builds the joint of those that are asked for together.
+    An arithmetic operation counts as a unit of work.
     """
     if len(model.names) > MAX_VARIABLES:
         raise TooLargeError(f"pgmpy is given at most {MAX_VARIABLES:,} variables, not {len(model.names):,}")
@@ -32,14 +33,18 @@ def eliminate(model: Model, evidence: Evidence) -> tuple[Floats, int, float]:
 
     engine, bounds = VariableElimination(network), model.state_bounds
     marginals = (evidence.weights[: bounds[len(model.variables)]] > 0).astype(np.float64)
-    asked, largest, seconds = open_variables(model, evidence).tolist(), 1, 0.0
+    asked, largest, work, seconds = open_variables(model, evidence).tolist(), 1, 0, 0.0
+    for done, v in enumerate(asked):
+        progress.report("costing pgmpy", done / len(asked))
+        table, operations = _cost(engine, isinstance(model, BayesNet), model.variables[v], observed)
+        largest, work = max(largest, table), work + operations
+        if work > max_work:
+            raise TooLargeError(f"pgmpy's queries would take at least {work:.1e} operations")
     for done, v in enumerate(asked):
         progress.report("pgmpy", done / len(asked))
-        name = model.variables[v]
-        largest = max(largest, _largest_table(engine, isinstance(model, BayesNet), name, observed))
         began = clock()
         with np.errstate(all="ignore"):
-            weights = engine.query([name], observed, show_progress=False).values
+            weights = engine.query([model.variables[v]], observed, show_progress=False).values
         seconds += clock() - began
         if not 0 < weights.sum() < np.inf:
             raise TooLargeError("pgmpy's numbers left the range of float64, or the evidence is impossible")
@@ -68,8 +73,10 @@ def _with_evidence(model: Model, evidence: Evidence) -> tuple[Any, dict[Hashable
     return network, observed
 
 
-def _largest_table(engine: Any, is_bayesian: bool, name: Hashable, observed: dict[Hashable, Hashable]) -> int:
-    """Plan the very contraction that ``engine.query`` will run, and refuse it if it does not fit."""
+def _cost(
+    engine: Any, is_bayesian: bool, name: Hashable, observed: dict[Hashable, Hashable]
+) -> tuple[int, int]:
+    """The largest table and the operations of the contraction that ``engine.query`` will run, if it fits."""
     from opt_einsum import contract_path
 
     network = engine._prune_bayesian_model([name], observed)[0] if is_bayesian else engine.model
@@ -87,4 +94,4 @@ def _largest_table(engine: Any, is_bayesian: bool, name: Hashable, observed: dic
     memory.require(40 * min(largest, 2**1000), f"pgmpy's query for {name!r}")
     if max(plan.scale_list) > _MAX_AXES:
         raise TooLargeError(f"pgmpy's query for {name!r} has a step over more than {_MAX_AXES} variables")
-    return largest
+    return largest, int(plan.opt_cost)

@@ -1,14 +1,14 @@
 """Nets and cluster graphs. One that is too large to read is shown as histograms of its sizes."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cliquebp.arrays import Floats
+from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.graph.cluster_graph import ClusterGraph
-from cliquebp.lab.costs import LARGEST_PLAN, planned_tree
+from cliquebp.lab.costs import planned_tree
 from cliquebp.lab.pictures import canvas, placement
 from cliquebp.lab.pictures.diagram import Box, Diagram, draw, sizes
 from cliquebp.lab.tabular import count, counted
@@ -59,7 +59,7 @@ def graphs(model: Model | Any, graph: str | ClusterGraph = "clique", **options: 
     model = as_model(model)
     name = f"{graph.capitalize()} graph" if isinstance(graph, str) else "Loopy graph"
     loopy = graph if isinstance(graph, ClusterGraph) else LoopyBP(model, graph, **options).graph
-    tree = planned_tree(model, encode(model, None))
+    tree = planned_tree(JunctionTree(model), encode(model, None)).graph
     if tree is None or not (_is_small(loopy) and _is_small(tree)):
         return _summary({name: loopy, "Junction tree": tree})
     return draw([_diagram(name, loopy, _PLAIN), _diagram("Junction tree", tree, _MARKED)])
@@ -90,13 +90,7 @@ def _summary(named: dict[str, ClusterGraph | None]) -> "Figure":
         if graph is None:
             axes.set_axis_off()
             axes.set_title(f"{name}\nout of reach", size=11)
-            axes.text(
-                0.5,
-                0.5,
-                f"over $2^{{{math.log2(LARGEST_PLAN):.0f}}}$ entries",
-                ha="center",
-                color=canvas.GREY,
-            )
+            axes.text(0.5, 0.5, "too large to plan", ha="center", color=canvas.GREY)
         else:
             _histogram(axes, np.log2(graph.cluster_scopes.entries()).round(), colour)
             axes.xaxis.set_major_formatter(lambda bits, _: f"$2^{{{bits:.0f}}}$")

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from cliquebp.engines.results import Posterior
+from cliquebp.lab.tabular import counted
 
 _PRINTED_VARIABLES = 40
 _VERDICTS = {True: "Satisfiable", False: "Unsatisfiable", None: "Unknown (no solution found, none ruled out)"}
@@ -52,7 +53,7 @@ class SatResult:
 
     def to_text(self, limit: int | None = None) -> str:
         """The whole result, or with each list cut after ``limit`` variables."""
-        sizes = f"{_counted(self.variables, 'variable')}, {_counted(self.clauses, 'clause')}"
+        sizes = f"{counted(self.variables, 'variable')}, {counted(self.clauses, 'clause')}"
         lines = [f"{_VERDICTS[self.satisfiable]}: {sizes}"]
         if self.satisfiable is not False:
             lines.append(f"Solutions   {self._count()}")
@@ -81,10 +82,6 @@ class SatResult:
         label = "exact, rounded" if self.exact else "estimate"
         label += ", NOT CONVERGED" * (not self.converged) + ", may be 0" * (not self.satisfiable)
         return f"about {number:g} ({label}); ln = {self.log_solutions:.6g}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _literals(title: str, values: dict[int, bool], limit: int | None, complete: bool = True) -> str:

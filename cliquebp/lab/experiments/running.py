@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 from cliquebp import parallel, progress
 from cliquebp.errors import OptionError
 from cliquebp.formats.files import AnyPath
-from cliquebp.lab.journal import COLUMNS, Journal, Row
-from cliquebp.lab.trials import Plan, Setting, Source, Trial, cell, setting_of
+from cliquebp.lab.experiments.journal import COLUMNS, Journal, Row
+from cliquebp.lab.experiments.trials import Plan, Setting, Source, Trial, cell, setting_of
 
 if TYPE_CHECKING:
     import pandas
 
-# Each thread holds a tree at a time, at 8 bytes an entry.
-EXACT_LIMIT = 5e7
+# In units of work. It is below that of ``compare``, since it is spent on each model and seed.
+EXACT_LIMIT = 3e8
 
 _READERS: dict[str, Callable[[str], Any]] = {"float64": float, "Int64": int, "boolean": "True".__eq__}
 
@@ -41,8 +41,8 @@ def experiment(
 
     ``models`` is a list of models, files and generators, or a mapping from labels to them. A seed makes a
     generator's model, the evidence, and the random schedule. ``observe`` is the fraction for
-    ``sample_evidence``: by default 0.5 where that samples forward, else 0. Errors are measured where the
-    junction tree has up to ``exact_limit`` entries. A run that fails has the reason under ``failure``.
+    ``sample_evidence``: by default 0.5 where that samples forward, else 0. Errors are measured where
+    ``JunctionTree`` needs up to ``exact_limit`` work. A run that fails has the reason under ``failure``.
 
     ``output`` is a CSV file that gets each row when it is finished. Runs that it has already are not
     repeated, unless they failed or their model, evidence or options have changed.

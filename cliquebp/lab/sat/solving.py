@@ -14,9 +14,9 @@ from cliquebp.engines.results import Posterior
 from cliquebp.engines.simplify import simplify
 from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, ModelError, OptionError
 from cliquebp.jit import clock
-from cliquebp.lab.backbone import backbone
-from cliquebp.lab.decimation import decimate
-from cliquebp.lab.sat_result import SatResult
+from cliquebp.lab.sat.backbone import backbone
+from cliquebp.lab.sat.decimation import decimate
+from cliquebp.lab.sat.result import SatResult
 from cliquebp.model.cnf import Formula, SatNet, sat_net
 from cliquebp.model.evidence import Observations, encode
 from cliquebp.model.nets import Model

@@ -2,7 +2,7 @@
 
 import numbers
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
@@ -12,8 +12,8 @@ import numpy as np
 from cliquebp.engines.base import Engine
 from cliquebp.engines.inspection import Inspection, Scaled
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import ImpossibleEvidenceError, OptionError, TooLargeError
-from cliquebp.lab.steps import Step, Table
+from cliquebp.errors import ImpossibleEvidenceError, OptionError
+from cliquebp.lab.stepping.steps import Step, Table
 from cliquebp.lab.tabular import printable
 from cliquebp.model.evidence import Likelihoods, Observations, encode, positions
 from cliquebp.model.nets import Model
@@ -21,8 +21,6 @@ from cliquebp.model.variables import States
 
 # A cluster's number, a list of its variables, or the name of its one variable.
 Cluster = Any
-
-MAX_TRACED_ENTRIES = 20_000
 
 
 class Stepper:
@@ -252,40 +250,3 @@ class Stepper:
         for number, scope in enumerate(self._scopes):
             clusters[frozenset(scope)].append(number)
         return clusters
-
-
-def trace(
-    model: Model | Any, evidence: Observations | None = None, *, graph: str = "clique", sweeps: int = 1
-) -> Iterator[str]:
-    """Lines of text: a small model's clusters, the four tables of every message, and the marginals."""
-    if not (isinstance(sweeps, numbers.Integral) and sweeps >= 1):
-        raise OptionError(f"sweeps must be a whole number from 1, not {sweeps!r}")
-    engine = LoopyBP(model, graph)
-    sizes, ends = engine.graph.cluster_scopes.entries(), engine.graph.ends
-    entries = sizes.sum() + sizes[ends].sum() + 6 * engine.graph.separator_scopes.entries().sum()
-    if entries > MAX_TRACED_ENTRIES:
-        raise TooLargeError(
-            f"a trace of this model would print {entries:,.0f} numbers in one sweep, and the limit is "
-            f"{MAX_TRACED_ENTRIES:,}; look at single messages with cliquebp.Stepper"
-        )
-    return _trace_lines(Stepper(engine, evidence), sweeps, engine.options.tolerance)
-
-
-def _trace_lines(stepper: Stepper, sweeps: int, tolerance: float) -> Iterator[str]:
-    yield "Beliefs before the first message"
-    for cluster in range(len(stepper.graph.clusters)):
-        yield from ("", stepper.label(cluster))
-        yield from stepper.belief(cluster, normalized=False).lines(whole=True)
-    for sweep in range(1, sweeps + 1):
-        steps = stepper.sweep()
-        residual = max((step.residual for step in steps), default=0.0)
-        yield from ("", f"Sweep {sweep}: {len(steps)} messages, residual {residual:.2g}")
-        for step in steps:
-            yield ""
-            yield from step.lines(whole=True)
-        if stepper.exact or residual <= tolerance:
-            break
-    verdict = "converged" if residual <= tolerance else "NOT CONVERGED"
-    yield from ("", f"Marginals ({'exact' if stepper.exact else 'approximate, ' + verdict})")
-    for variable in stepper.model.variables:
-        yield from stepper.marginal(variable).lines(whole=True)

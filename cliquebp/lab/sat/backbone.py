@@ -11,6 +11,7 @@ import numpy as np
 
 from cliquebp import progress
 from cliquebp.arrays import Bools, Ints
+from cliquebp.engines.two_sat import implication_components
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.jit import compiled, ints, kernel, outlined
 
@@ -31,17 +32,14 @@ def backbone(variables: int, clauses: Ints) -> Bools:
 
     Each row of ``clauses`` is two literals; the literal ``2v + x`` says that variable ``v`` is ``x``.
     """
-    from scipy.sparse import csgraph, csr_array
+    from scipy.sparse import csr_array
 
-    def matrix(size: int, sources: Ints, targets: Ints) -> csr_array:
-        return csr_array((np.ones(len(sources), bool), (sources, targets)), shape=(size, size))
-
-    sources, targets = (clauses ^ 1).ravel(), clauses[:, ::-1].ravel()
-    count, node = csgraph.connected_components(matrix(2 * variables, sources, targets), connection="strong")
+    node = implication_components(variables, clauses)
     if (node[::2] == node[1::2]).any():
         raise ImpossibleEvidenceError
-    between = node[sources] != node[targets]
-    edges = matrix(count, node[sources[between]], node[targets[between]])
+    count, sources, targets = int(node.max()) + 1, node[clauses ^ 1], node[clauses[:, ::-1]]
+    between = sources != targets
+    edges = csr_array((between[between], (sources[between], targets[between])), shape=(count, count))
     opposite = np.empty(count, np.int64)
     opposite[node] = node[np.arange(2 * variables) ^ 1]
     graph = _Graph(edges.indptr.astype(np.int64), edges.indices.astype(np.int64), opposite)

@@ -11,15 +11,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from cliquebp import progress
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import OptionError, TooLargeError
+from cliquebp.errors import OptionError, TooLargeError, positive
 from cliquebp.formats import load
 from cliquebp.formats.cells import inert
 from cliquebp.formats.files import AnyPath
 from cliquebp.jit import clock
 from cliquebp.lab import metrics, sampling
 from cliquebp.lab.comparison import Reference, junction_tree_reference, warm_up
-from cliquebp.lab.costs import planned_tree
-from cliquebp.lab.journal import COLUMNS, Row
+from cliquebp.lab.experiments.journal import COLUMNS, Row
 from cliquebp.lab.tabular import printable
 from cliquebp.model.cnf import sat_net
 from cliquebp.model.evidence import encode
@@ -51,6 +50,7 @@ class Plan:
 
     def check(self, seeds: list[int]) -> None:
         """A mistake in the options is raised at once, not recorded as a failure in every row."""
+        positive("exact_limit", self.exact_limit)
         sampling.check_fraction(self.observe or 0)
         for seed in seeds:
             sampling.check_seed(seed)
@@ -157,10 +157,8 @@ class _Problem:
         self.fingerprint = "x" + digest.hexdigest()  # A spreadsheet would read 12e345 as a number.
 
     def _exact(self) -> Reference | None:
-        if planned_tree(self.model, self.encoded, self.exact_limit) is None:
-            return None
         try:
-            return junction_tree_reference(self.model, self.evidence)
+            return junction_tree_reference(self.model, self.evidence, None, self.exact_limit)
         except TooLargeError:
             return None
 

@@ -1,0 +1,1 @@
+"""Formulas: whether they have solutions, how many, and which."""

@@ -1,0 +1,87 @@
+"""The names that ``import cliquebp`` offers."""
+
+from cliquebp.engines.anytime import AnytimeBP
+from cliquebp.engines.base import Engine
+from cliquebp.engines.exact import JunctionTree
+from cliquebp.engines.loopy import LoopyBP
+from cliquebp.engines.results import Assignment, Joint, Marginal, Posterior
+from cliquebp.errors import (
+    ApproximationWarning,
+    CliqueBPError,
+    ConvergenceWarning,
+    EvidenceError,
+    ImpossibleEvidenceError,
+    ModelError,
+    OptionError,
+    TooLargeError,
+)
+from cliquebp.formats import from_pgmpy, load, load_evidence, save, to_pgmpy
+from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.graph.custom import cluster_graph
+from cliquebp.lab import generators, pictures
+from cliquebp.lab.comparison import Comparison, compare
+from cliquebp.lab.continuous import Density, GridModel
+from cliquebp.lab.costs import describe
+from cliquebp.lab.dot import to_dot
+from cliquebp.lab.experiments.running import experiment
+from cliquebp.lab.report import save_report
+from cliquebp.lab.sampling import sample_evidence
+from cliquebp.lab.sat.result import SatResult
+from cliquebp.lab.sat.solving import solve_sat
+from cliquebp.lab.stepping.stepper import Stepper
+from cliquebp.model.cnf import SatNet, sat_net
+from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
+from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
+from cliquebp.version import __version__
+
+__all__ = [
+    "And",
+    "AnytimeBP",
+    "ApproximationWarning",
+    "Assignment",
+    "BayesNet",
+    "CliqueBPError",
+    "ClusterGraph",
+    "Comparison",
+    "ConvergenceWarning",
+    "Density",
+    "Engine",
+    "EvidenceError",
+    "Factor",
+    "GridModel",
+    "ImpossibleEvidenceError",
+    "Joint",
+    "JunctionTree",
+    "LoopyBP",
+    "Marginal",
+    "MarkovNetwork",
+    "Model",
+    "ModelError",
+    "Node",
+    "NoisyMax",
+    "NoisyOr",
+    "OptionError",
+    "Or",
+    "Posterior",
+    "SatNet",
+    "SatResult",
+    "Stepper",
+    "TooLargeError",
+    "__version__",
+    "cluster_graph",
+    "compare",
+    "describe",
+    "experiment",
+    "from_pgmpy",
+    "generators",
+    "load",
+    "load_evidence",
+    "pictures",
+    "sample_evidence",
+    "sat_net",
+    "save",
+    "save_report",
+    "solve_sat",
+    "to_dot",
+    "to_pgmpy",
+]

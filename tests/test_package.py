@@ -1,0 +1,66 @@
+"""The package as a whole: its layers and its public names."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cliquebp as cb
+
+PACKAGE = Path(cb.__file__).parent
+# A part may import from itself and from those after it.
+LAYERS = [
+    *[
+        "__main__",
+        "__init__",
+        "public",
+        "cli",
+        "pgmpy",
+        "lab",
+        "formats",
+        "engines",
+        "kernel",
+        "graph",
+        "model",
+    ],
+    *["parallel", "progress", "memory", "jit", "arrays", "errors", "version"],
+]
+# Reading a file needs no inference.
+SKIPPED = {"formats": {"engines", "kernel", "graph"}}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for alias in node.names:
+                package, part, *_ = f"{prefix}{alias.name}.__init__".split(".")
+                if package == "cliquebp":
+                    yield part
+
+
+def test_imports_run_one_way():
+    links = {
+        (path.relative_to(PACKAGE), part) for path in PACKAGE.rglob("*.py") for part in imported_parts(path)
+    }
+    assert (Path("cli/infer.py"), "engines") in links
+    for path, part in sorted(links):
+        own = path.parts[0].removesuffix(".py")
+        assert own in LAYERS, f"{own} needs a place among the layers"
+        assert part in set(LAYERS[LAYERS.index(own) :]) - SKIPPED.get(own, set()), f"{path} imports {part}"
+
+
+def test_public_names_can_be_listed_and_imported():
+    names = {}
+    exec("from cliquebp import *", names)
+    assert {"LoopyBP", "pictures", "__version__"} <= set(dir(cb)) <= set(names)
+    with pytest.raises(AttributeError, match="'cliquebp' has no attribute 'Loopy'"):
+        cb.Loopy  # noqa: B018
+
+
+def test_the_first_name_used_brings_the_converter_for_pgmpy():
+    check = "from cliquebp import LoopyBP; from cliquebp.model.nets import CONVERTERS; print(*CONVERTERS)"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).split() == ["pgmpy"]
