@@ -110,6 +110,11 @@ def test_names_stay_text(run):
         ("infer wet.json --seconds -1", 2, "positive"),
         ("infer wet.json --seconds 1 --work 1e9", 2, "not allowed with"),
         ("infer wet.json --max-table 8 --graph bethe", 2, "another graph"),
+        ("infer wet.json -e wet=yes rain=no", 2, "repeat -e"),
+        ("infer wet.json c.csv", 2, "--cases"),
+        ("infer --targets wet wet.json", 2, "right after the command"),
+        ("infer f.cnf -e 3=false", 1, "no solution with this evidence"),
+        ("infer wet.json --seconds 5s", 2, "positive"),
         ("infer wet.json --seed -1 --schedule random", 2, "from 0"),
         ("infer wet.json --format uai --targets wet", 2, "--targets"),
         ("infer wet.json --cases c.csv --format table", 2, "csv or json"),
@@ -176,7 +181,7 @@ def test_info_costs_a_tree_that_it_could_never_build(run):
     lines = [line.split() for line in run("info f.cnf").out.splitlines()]
     assert ["loopy,", "clique", "graph", "6", "8", "3", "4", "40", "320", "bytes"] in lines
     assert ["exact,", "junction", "tree", "1", "0", "0", "16", "16", "128", "bytes"] in lines
-    for size, verdict in (30, "s on two cores"), (39, "would be refused"), (90, "out of reach"):
+    for size, verdict in (30, "s on two idle cores"), (39, "would be refused"), (90, "out of reach"):
         cb.save(cb.generators.all_pairs_2sat(size, noise=0.5), "dense.json")
         assert verdict in run("info dense.json").out
     assert "--method auto" in run("infer dense.json --method exact", 1).err
@@ -194,7 +199,7 @@ def test_max_table_reaches_the_exact_answer(run):
     small, large = (json.loads(run(f"infer f.cnf --max-table {n} --format json").out) for n in (4, 16))
     assert (small["exact"], large["exact"]) == (False, True)
     assert [p["true"] for p in large["marginals"].values()] == pytest.approx([0.75, 0.5, 1, 0.75])
-    assert "exact here" in run("compare f.cnf --max-table 16").out
+    assert "exact here" in run("compare f.cnf --max-table 1e3").out
     assert rows(run("experiment f.cnf --max-table 16").out)[0]["exact"] == "True"
 
 

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 from cliquebp.cli.parsing import Arguments, Parser
@@ -26,9 +27,15 @@ def count(text: str) -> int:
 
 def number(text: str) -> float:
     """The type of an argument that is a positive number."""
-    if not 0 < float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
-    return float(text)
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
+
+
+def table_size(text: str) -> int:
+    """As people write large sizes: 1e6."""
+    return math.ceil(number(text))
 
 
 def seed(text: str) -> int:
@@ -87,7 +94,7 @@ def add_loopy(parser: Parser) -> None:
 
 
 def add_limits(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--max-table", type=count, metavar="N", help="let clusters grow to N entries")
+    group.add_argument("--max-table", type=table_size, metavar="N", help="let clusters grow to N entries")
     group.add_argument(
         "--tolerance", type=float, metavar="T", help=f"the residual to reach (default: {DEFAULT.tolerance:g})"
     )

@@ -10,8 +10,9 @@ from cliquebp.engines.anytime import AnytimeBP
 from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import EvidenceError, OptionError, TooLargeError
+from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, OptionError, TooLargeError
 from cliquebp.formats.cases import read_cases
+from cliquebp.model.cnf import SatNet
 from cliquebp.model.nets import Model
 from cliquebp.model.text import variable_from_text
 
@@ -69,6 +70,12 @@ def run(arguments: Arguments) -> None:
                 engine, read_cases(arguments.cases, model, arguments.keep, evidence), targets, form
             )
         posterior = engine.infer(evidence, targets=targets)
+    except ImpossibleEvidenceError:
+        if isinstance(model, SatNet):
+            raise ImpossibleEvidenceError(
+                "the formula has no solution" + " with this evidence" * bool(evidence)
+            ) from None
+        raise
     except TooLargeError as error:
         if isinstance(engine, JunctionTree):
             raise TooLargeError(

@@ -1,6 +1,7 @@
 """Finds the command and reads its arguments. Only that command is imported, since the engines load slowly."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NoReturn
@@ -27,6 +28,13 @@ examples:
   cliquebp sat formula.cnf                count the solutions and find one
   cliquebp infer --help                   the options of a command"""
 
+# What argparse says about the usual mistakes, and what helps more than its help page.
+_HINTS = {
+    r"unrecognized arguments: [^-]\S*=": "repeat -e before each NAME=STATE",
+    r"unrecognized arguments: [^-]\S*\.csv": "a file of cases goes with infer --cases",
+    r"required: MODEL": "give it right after the command",
+}
+
 
 class Parser(argparse.ArgumentParser):
     """Keeps the layout of examples, and reports a mistake in one line."""
@@ -35,7 +43,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, **options)
 
     def error(self, message: str) -> NoReturn:
-        raise OptionError(f"{message}; see {self.prog} --help")
+        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, message)]
+        raise OptionError("; ".join([message, *hints, f"see {self.prog} --help"]))
 
 
 def parse(argv: Sequence[str]) -> Arguments:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from cliquebp.errors import ModelError
 from cliquebp.formats import bif, dimacs, hugin, native, uai, xdsl, xmlbif
 from cliquebp.formats.evidence import load_evidence
-from cliquebp.formats.files import AnyPath, extension, naming, read_bytes, read_text, writing
+from cliquebp.formats.files import AnyPath, extension, naming, read_bytes, read_text, require_path, writing
 from cliquebp.formats.pgmpy_models import from_pgmpy, to_pgmpy
 from cliquebp.model.nets import CONVERTERS, Model, as_model
 
@@ -34,12 +34,14 @@ CONVERTERS["pgmpy"] = from_pgmpy
 
 def load(path: AnyPath) -> Model:
     """The model in a file. Its extension gives the format, in any case, and ``.gz`` may follow."""
+    require_path(path, "load(path)")
     with naming(path):
         return _by_extension(READERS, path, "reads")(path)
 
 
 def save(model: Model, path: AnyPath) -> None:
     """Write a model in the format that the extension gives. If that fails, an existing file stays whole."""
+    require_path(path, "save(model, path)")
     model = as_model(model)
     with writing(path, ModelError) as file:
         file.writelines(_by_extension(WRITERS, path, "writes")(model))

@@ -22,6 +22,11 @@ _PARSING_COST = 40
 _CHUNK = 2**22
 
 
+def require_path(path: object, call: str) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise ModelError(f"expected the name of a file, not {type(path).__name__}; the call is {call}")
+
+
 def extension(path: AnyPath) -> str:
     """The extension that names the format, in lower case: ``.bif`` for ``ALARM.BIF.gz``."""
     return Path(os.fspath(path).lower().removesuffix(".gz")).suffix

@@ -117,4 +117,4 @@ def _verdict(tree: PlannedTree, max_work: float) -> str:
     if (seconds := tree.work / _WORK_PER_SECOND) < 1:
         return "Exact inference takes under a second."
     hope = "" if tree.is_final else " The engine searches longer, and may find a cheaper tree."
-    return f"Exact inference takes {tree.work:.1e} work, roughly {seconds:.0f} s on two cores.{hope}"
+    return f"Exact inference takes {tree.work:.1e} work, roughly {seconds:.0f} s on two idle cores.{hope}"

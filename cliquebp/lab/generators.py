@@ -9,6 +9,7 @@ import numpy as np
 from cliquebp import memory
 from cliquebp.arrays import Bools, Ints, starts
 from cliquebp.errors import OptionError
+from cliquebp.lab.options import require_whole
 from cliquebp.model.cnf import Chances, SatNet, sat_net
 from cliquebp.model.factors import Factors
 from cliquebp.model.gates import LARGEST_TABLE, Gate
@@ -33,7 +34,7 @@ def planted_2sat(variables: int, clauses: int, *, noise: Chances = 0.0, seed: in
 
 def all_pairs_2sat(variables: int, *, noise: Chances = 0.0, seed: int = 0) -> SatNet:
     """A planted clause on every pair of variables, which is the junction tree's worst case."""
-    _whole(2, variables=variables)
+    require_whole(2, variables=variables)
     rng = _begin(seed, nodes=math.comb(variables, 2), entries=8 * math.comb(variables, 2))
     return _planted(rng, variables, np.column_stack(np.triu_indices(variables, 1)), noise)
 
@@ -43,8 +44,8 @@ def random_dag(variables: int, parents: int = 3, states: int = 2, *, seed: int =
 
     Variables and states are the integers from 0.
     """
-    _whole(1, variables=variables, states=states)
-    _whole(0, parents=parents)
+    require_whole(1, variables=variables, states=states)
+    require_whole(0, parents=parents)
     parents, states = min(parents, variables - 1), int(states)
     if parents > 60:
         raise OptionError(f"a table can have 60 parents at most, not {parents}")
@@ -67,7 +68,7 @@ def grid(
     Variables are the integers from 0, row by row, with states ``(-1, 1)``. It is square by default.
     """
     columns = rows if columns is None else columns
-    _whole(1, rows=rows, columns=columns)
+    require_whole(1, rows=rows, columns=columns)
     for option, value in {"coupling": coupling, "field": field}.items():
         if not (isinstance(value, numbers.Real) and 0 <= value <= _STRONGEST):
             raise OptionError(f"{option} must be a number from 0 to {_STRONGEST}, not {value!r}")
@@ -90,7 +91,7 @@ def noisy_or_net(causes: int, effects: int, parents: int = 3, *, seed: int = 0) 
     Variables are ``"cause1"``, ... and ``"effect1"``, ... with states ``(False, True)``. Priors are uniform
     in 0.01 to 0.2, strengths in 0.2 to 0.9 and leaks in 0.001 to 0.05.
     """
-    _whole(1, causes=causes, effects=effects, parents=parents)
+    require_whole(1, causes=causes, effects=effects, parents=parents)
     parents, count = int(min(parents, causes)), int(causes) + int(effects)
     is_gate = parents + 1 > math.log2(LARGEST_TABLE)
     entries = 0 if is_gate else 2 ** (parents + 1)
@@ -125,15 +126,9 @@ GENERATORS: dict[str, Callable[..., Model]] = {
 }
 
 
-def _whole(least: int, **options: int) -> None:
-    for option, value in options.items():
-        if not (isinstance(value, numbers.Integral) and value >= least):
-            raise OptionError(f"{option} must be a whole number from {least}, not {value!r}")
-
-
 def _begin(seed: int, nodes: int, entries: int) -> np.random.Generator:
     """The random numbers for a model of this size, if it fits in memory."""
-    _whole(0, seed=seed)
+    require_whole(0, seed=seed)
     memory.require(300 * int(nodes) + 40 * int(entries), "this model")
     return np.random.default_rng(seed)
 
@@ -153,9 +148,9 @@ def _subsets(rng: np.random.Generator, bounds: Ints, size: int) -> Ints:
 
 
 def _random_clauses(variables: int, clauses: int, k: int, seed: int) -> tuple[np.random.Generator, Ints]:
-    _whole(1, k=k)
-    _whole(k, variables=variables)
-    _whole(0, clauses=clauses)
+    require_whole(1, k=k)
+    require_whole(k, variables=variables)
+    require_whole(0, clauses=clauses)
     rng = _begin(seed, variables + clauses, 4 * int(k) * int(clauses))
     return rng, _subsets(rng, np.full(clauses, variables), k)
 

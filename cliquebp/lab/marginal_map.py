@@ -6,7 +6,8 @@ import networkx
 import numpy as np
 
 from cliquebp.engines.base import Engine
-from cliquebp.model.evidence import Likelihoods, Observations
+from cliquebp.engines.problem import Problem
+from cliquebp.model.evidence import Likelihoods, Observations, encode
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import Factor
 
@@ -54,14 +55,9 @@ def _relevant(model: Model, variables: list[Hashable]) -> list[Factor]:
     """The model's factors. In a Bayes net, those of nodes with none of ``variables`` below them sum to 1."""
     if not isinstance(model, BayesNet):
         return list(model.tables())
-    kept, waiting = set(variables), list(variables)
-    while waiting:
-        parents = set(model.parents(waiting.pop())) - kept
-        kept |= parents
-        waiting += parents
-    return [
-        Factor([*model.parents(name), name], model.table(name)) for name in model.variables if name in kept
-    ]
+    barren = Problem.of(model, encode(model, None), [model.names.position(name) for name in variables]).barren
+    kept = [name for v, name in enumerate(model.variables) if not barren[v]]
+    return [Factor([*model.parents(name), name], model.table(name)) for name in kept]
 
 
 def _observed(model: Model, factor: Factor, evidence: Observations) -> Factor:

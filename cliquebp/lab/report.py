@@ -3,6 +3,7 @@
 from html import escape
 from typing import TYPE_CHECKING
 
+from cliquebp.errors import OptionError
 from cliquebp.formats.files import AnyPath, writing
 from cliquebp.lab import pictures
 from cliquebp.lab.comparison import Comparison
@@ -35,6 +36,8 @@ def save_report(
     comparison: Comparison, path: AnyPath, title: str = "Loopy beside exact", worst: int = 10
 ) -> None:
     """Write the comparison's tables, with its ``worst`` variables, and its pictures as inline SVG."""
+    if not isinstance(comparison, Comparison):
+        raise OptionError(f"expected the result of compare(), not {type(comparison).__name__}")
     with writing(path) as file:
         file.write(_page(comparison, escape(printable(title)), worst))
 

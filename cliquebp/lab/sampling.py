@@ -12,6 +12,7 @@ import numpy as np
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.errors import ApproximationWarning, ConvergenceWarning, OptionError
 from cliquebp.graph.scopes import Scopes
+from cliquebp.lab.options import require_whole
 from cliquebp.model.factors import Factors
 from cliquebp.model.nets import BayesNet, Model, as_model
 
@@ -25,7 +26,7 @@ def sample_evidence(model: Model | Any, seed: int = 0, fraction: float = 0.5) ->
     """
     model = as_model(model)
     check_fraction(fraction)
-    check_seed(seed)
+    require_whole(0, seed=seed)
     rng, candidates = np.random.default_rng(seed), model.fixed[: len(model.variables)] < 0
     if forward := samples_forward(model):
         # A node is in its own scope, and in one more for each child.
@@ -46,11 +47,6 @@ def samples_forward(model: Model) -> bool:
 def check_fraction(fraction: float) -> None:
     if not (isinstance(fraction, numbers.Real) and 0 <= fraction <= 1):
         raise OptionError(f"the fraction to observe must be from 0 to 1, not {fraction!r}")
-
-
-def check_seed(seed: int) -> None:
-    if not (isinstance(seed, numbers.Integral) and seed >= 0):
-        raise OptionError(f"a seed must be a whole number from 0, not {seed!r}")
 
 
 def _forward(cpts: Factors, rng: np.random.Generator) -> list[int]:

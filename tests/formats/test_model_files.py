@@ -140,3 +140,11 @@ def test_loading_imports_no_slow_package_and_compiles_nothing():
     )
     output = subprocess.check_output([sys.executable, "-c", script, SAMPLES / "farm.bif"], text=True)
     assert output == "[] set()\n"
+
+
+def test_a_model_in_place_of_a_path_is_refused():
+    net = cb.sat_net([[1]])
+    with pytest.raises(cb.ModelError, match=r"the call is save\(model, path\)"):
+        cb.save("net.json", net)
+    with pytest.raises(cb.ModelError, match="name of a file, not SatNet"):
+        cb.load(net)

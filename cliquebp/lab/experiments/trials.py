@@ -19,6 +19,7 @@ from cliquebp.jit import clock
 from cliquebp.lab import metrics, sampling
 from cliquebp.lab.comparison import Reference, junction_tree_reference, warm_up
 from cliquebp.lab.experiments.journal import COLUMNS, Row
+from cliquebp.lab.options import require_whole
 from cliquebp.lab.tabular import printable
 from cliquebp.model.cnf import sat_net
 from cliquebp.model.evidence import encode
@@ -53,7 +54,7 @@ class Plan:
         positive("exact_limit", self.exact_limit)
         sampling.check_fraction(self.observe or 0)
         for seed in seeds:
-            sampling.check_seed(seed)
+            require_whole(0, seed=seed)
         for setting in self.settings:
             try:
                 self.engine(sat_net([[1]]), setting, 0)

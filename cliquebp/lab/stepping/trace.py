@@ -1,11 +1,11 @@
 """Every table of a small run, as text."""
 
-import numbers
 from collections.abc import Iterator
 from typing import Any
 
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import OptionError, TooLargeError
+from cliquebp.errors import TooLargeError
+from cliquebp.lab.options import require_whole
 from cliquebp.lab.stepping.stepper import Stepper
 from cliquebp.model.evidence import Observations
 from cliquebp.model.nets import Model
@@ -17,8 +17,7 @@ def trace(
     model: Model | Any, evidence: Observations | None = None, *, graph: str = "clique", sweeps: int = 1
 ) -> Iterator[str]:
     """Lines of text: a small model's clusters, the four tables of every message, and the marginals."""
-    if not (isinstance(sweeps, numbers.Integral) and sweeps >= 1):
-        raise OptionError(f"sweeps must be a whole number from 1, not {sweeps!r}")
+    require_whole(1, sweeps=sweeps)
     engine = LoopyBP(model, graph)
     sizes, ends = engine.graph.cluster_scopes.entries(), engine.graph.ends
     entries = sizes.sum() + sizes[ends].sum() + 6 * engine.graph.separator_scopes.entries().sum()
