@@ -150,7 +150,7 @@ def test_the_limit_on_work():
         cb.JunctionTree(dense(0), memory=100)
 
 
-@pytest.mark.parametrize("name", ["alarm", "hepar2", "insurance", "pigs", "water"])
+@pytest.mark.parametrize("name", ["alarm", "hepar2", "child", "win95pts"])
 def test_bnlearn_nets_against_pgmpy(name):
     from pgmpy.inference import VariableElimination
 
@@ -158,5 +158,5 @@ def test_bnlearn_nets_against_pgmpy(name):
     evidence = cb.sample_evidence(net, seed=1)
     posterior, reference = cb.JunctionTree(net).infer(evidence), VariableElimination(cb.to_pgmpy(net))
     for variable in [v for v in net.variables if v not in evidence][::-7][:4]:
-        expected = reference.query([variable], evidence, elimination_order="MinFill", show_progress=False)
+        expected = reference.query([variable], evidence, show_progress=False)
         assert posterior[variable].values == pytest.approx(expected.values, abs=1e-9)

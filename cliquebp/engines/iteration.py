@@ -4,20 +4,18 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from cliquebp import progress
-from cliquebp.arrays import Ints
+from cliquebp.arrays import Floats, Ints
+from cliquebp.engines.oscillation import WINDOW, Damper
 from cliquebp.errors import OptionError, choices
 from cliquebp.kernel.run import Run
 from cliquebp.kernel.update import Flooding, SumProduct
 
 SCHEDULES = ("sweeps", "random", "flooding", "residual")
-
-# Automatic damping climbs this ladder, one step for each window of sweeps that gets nowhere.
-DAMPINGS = (0.0, 0.3, 0.5, 0.7, 0.85)
-WINDOW = 10
 
 
 @dataclass(frozen=True)
@@ -54,57 +52,66 @@ class Iteration:
 DEFAULT = Iteration()
 
 
-def iterate(run: Run, options: Iteration, stop: Callable[[list[float]], bool] | None = None) -> list[float]:
-    """Sweep until the residual is within the tolerance, or ``stop`` says so. Returns each sweep's residual.
+def iterate(
+    run: Run, options: Iteration, stop: Callable[[list[float]], bool] | None = None
+) -> tuple[list[float], Floats | None]:
+    """Sweep until the residual is within the tolerance, or ``stop`` says so.
 
-    Trees that hang off the loopy core send inward before the first sweep and get their answer after the last.
+    Returns each sweep's residual and, if the run ends in an oscillation, the mean of its marginals. Trees that
+    hang off the loopy core send inward before the first sweep, and get their answer after the last.
     """
     layout, schedule = run.layout, options.named
     if schedule == "sweeps" and layout.is_tree:
         run.send(layout.sweep)
         if stop:
             stop([0.0])
-        return [0.0]
+        return [0.0], None
     in_trees = layout.in_trees if schedule == "sweeps" else 0
-    inward, outward = layout.sweep[:in_trees], layout.sweep[len(layout.sweep) - in_trees :]
+    outward = layout.sweep[len(layout.sweep) - in_trees :]
     if in_trees:
-        run.send(inward)
-    sweep, damping = _sweeper(run, options), options.damping or 0.0
+        run.send(layout.sweep[:in_trees])
+
+    def marginals() -> Floats:
+        run.send(outward)
+        return run.marginals()
+
+    sweep, damper = _sweeper(run, options), None
     kind = Flooding if schedule == "flooding" else type(run.rule)
-    rule = kind(float(damping), options.negligible, *run.rule[2:])
+    rule = kind(float(options.damping or 0), options.negligible, *run.rule[2:])
     residuals: list[float] = []
     while True:
         residuals.append(sweep(rule) / (1 - rule.damping))
         if stop:
             run.send(outward)
-        done = residuals[-1] <= options.tolerance or len(residuals) == options.max_iterations
-        if (stop and stop(residuals)) or done:
+        converged = residuals[-1] <= options.tolerance
+        if (stop and stop(residuals)) or converged or len(residuals) == options.max_iterations:
             break
-        progress.report("propagating", _fraction_done(residuals, options))
-        if options.damping is None and _is_stuck(residuals):
-            rule = rule._replace(damping=next((d for d in DAMPINGS if d > rule.damping), rule.damping))
+        if len(residuals) >= WINDOW or layout.work > 1e6:
+            progress.report("propagating", _fraction_done(residuals, options))
+        if len(residuals) >= WINDOW and options.damping is None:
+            damper = damper or Damper(marginals)
+            damper.observe(residuals)
+            rule = rule._replace(damping=damper.damping)
     if in_trees:
         run.send(outward)
-    return residuals
+    return residuals, damper.mean if damper and not converged else None
 
 
 def _sweeper(run: Run, options: Iteration) -> Callable[[SumProduct], float]:
     if options.named == "residual":
-        return run.send_by_priority
+
+        def sweep(rule: SumProduct) -> float:
+            # Urgent messages can crowd out others, so only a pass over all of them can show convergence.
+            residual = run.send_by_priority(rule)
+            return residual if residual > options.tolerance else max(residual, run.send(run.layout.sweep, rule))
+
+        return sweep
     if options.named == "random":
         rng = np.random.default_rng(options.seed)
         return lambda rule: run.send(rng.permutation(run.layout.sweep), rule)
     if isinstance(options.schedule, str):
-        messages = run.layout.core if options.schedule == "sweeps" else run.layout.sweep
-    else:
-        messages = options.schedule
-    return lambda rule: run.send(messages, rule)
-
-
-def _is_stuck(residuals: Sequence[float]) -> bool:
-    if len(residuals) % WINDOW or len(residuals) < 2 * WINDOW:
-        return False
-    return max(residuals[-WINDOW:]) > 0.9 * max(residuals[-2 * WINDOW : -WINDOW])
+        return partial(run.send, run.layout.core if options.schedule == "sweeps" else run.layout.sweep)
+    return partial(run.send, options.schedule)
 
 
 def _fraction_done(residuals: Sequence[float], options: Iteration) -> float:

@@ -47,8 +47,11 @@ class Propagator:
             run, log_constant = self.begin(evidence, rule, is_wide)
             if start:
                 run.resume(start)
-            watch = stop and (lambda residuals: stop(self._read(run, log_constant, residuals, options)))
-            return self._read(run, log_constant, iterate(run, options, watch), options)
+
+            def watch(residuals: list[float]) -> bool:
+                return stop is not None and stop(self._read(run, log_constant, options, residuals))
+
+            return self._read(run, log_constant, options, *iterate(run, options, watch if stop else None))
 
         return attempt(True) if start and start.is_wide else in_range(attempt)
 
@@ -139,7 +142,7 @@ class Propagator:
     def _new_run(self, rule: SumProduct, is_wide: bool) -> Run:
         return Run(self.layout, self.factors.tables, rule, is_wide)
 
-    def _read(self, run: Run, log_constant: float, residuals: list[float], options: Iteration) -> Solution:
+    def _read(self, run: Run, log_constant: float, options: Iteration, residuals: list[float], mean: Floats | None = None) -> Solution:
         marginals = run.marginals()
         log_z = run.log_z() + log_constant
         if log_z == -math.inf:
@@ -147,6 +150,8 @@ class Propagator:
         is_tree = self.layout.is_tree
         if not is_tree and self.has_zeros:
             two_sat.refuse_contradiction(self.factors, marginals)
+        if mean is not None:
+            marginals = np.where(marginals > 0, np.maximum(mean, wide.TINY), mean)
         return Solution(
             self.simplified.expand(marginals) if self.simplified else marginals,
             log_z,
