@@ -15,7 +15,7 @@ import cliquebp as cb
 from cliquebp.lab.metrics import errors, open_variables
 from cliquebp.model.evidence import encode
 
-PEER_SECONDS, PEER_BYTES = 120, 14 * 2**30
+PEER_SECONDS, PEER_BYTES = 60, 14 * 2**30
 
 
 def bnlearn_files(names: Sequence[str] = ()) -> dict[str, Path]:
@@ -25,8 +25,8 @@ def bnlearn_files(names: Sequence[str] = ()) -> dict[str, Path]:
     return {name: files[name] for name in names or files}
 
 
-def timed(work: Callable[[], Any], seconds: float = 0.5) -> tuple[float, Any]:
-    """The median time of ``work`` over about ``seconds``, and its result. A first run warms up, unless it is long."""
+def timed(work: Callable[[], Any], seconds: float = 0.3) -> tuple[float, Any]:
+    """The median time of ``work`` over about ``seconds``, and its result. A short first run is left out."""
     times = []
     while sum(times[1:]) < seconds and sum(times) < 10 * seconds and len(times) < 500:
         began = time.perf_counter()
@@ -63,7 +63,10 @@ def hellinger(model: cb.Model, evidence: dict[Any, Any], exact: np.ndarray, foun
 
 
 def print_row(*cells: object) -> None:
-    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+    print(
+        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |",
+        flush=True,
+    )
 
 
 def print_header(*titles: str) -> None:

@@ -1,4 +1,4 @@
-"""The peers' side of each benchmark. Each function runs in a limited process and returns (seconds, answer)."""
+"""The peers' side of each benchmark. Each runs in a limited process and returns (seconds, answer)."""
 
 import itertools
 import os
@@ -71,7 +71,9 @@ def agrum_converged(net: cb.BayesNet, evidence: dict[str, str]) -> tuple[bool, n
     engine.setMaxIter(200)
     engine.setEvidence(evidence)
     engine.makeInference()
-    return engine.nbrIterations() < 200, np.concatenate([engine.posterior(name).toarray() for name in net.variables])
+    return engine.nbrIterations() < 200, np.concatenate(
+        [engine.posterior(name).toarray() for name in net.variables]
+    )
 
 
 def agrum_reading(path: str) -> tuple[float, int]:
@@ -88,12 +90,16 @@ def pgmpy(net: cb.BayesNet, evidence: dict[str, str], targets: Sequence[str]) ->
 
     def ask() -> np.ndarray:
         engine = VariableElimination(model)
-        return np.concatenate([engine.query([name], evidence, show_progress=False).values for name in targets])
+        return np.concatenate(
+            [engine.query([name], evidence, show_progress=False).values for name in targets]
+        )
 
     return timed(ask)
 
 
-def pgmax(pairs: np.ndarray, tables: np.ndarray, fields: np.ndarray, goal: np.ndarray, gap: float) -> tuple[float, float]:
+def pgmax(
+    pairs: np.ndarray, tables: np.ndarray, fields: np.ndarray, goal: np.ndarray, gap: float
+) -> tuple[float, float]:
     """The time of the fewest iterations, at the better damping, that come within ``gap`` of ``goal``."""
     # With the runtime that this jax uses by default, PGMax is twenty times slower.
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_thunk_runtime=false"
@@ -115,7 +121,9 @@ def pgmax(pairs: np.ndarray, tables: np.ndarray, fields: np.ndarray, goal: np.nd
         step, arrays = jax.jit(lambda arrays, damping=damping: bp.run(arrays, 1, damping, 1.0)), start
         for iterations in itertools.count(1):
             arrays = step(arrays)
-            if (reached := np.abs(marginals(arrays) - goal).max()) <= gap or iterations >= min(needed, default=[400])[0]:
+            if (reached := np.abs(marginals(arrays) - goal).max()) <= gap or iterations >= min(
+                needed, default=[400]
+            )[0]:
                 break
         needed.append((iterations, reached, damping))
     iterations, _, damping = min(needed)

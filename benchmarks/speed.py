@@ -1,6 +1,6 @@
 """Times both engines beside pyAgrum, pgmpy and PGMax. A ratio is printed only if the answers agree.
 
-    python benchmarks/speed.py [--seed N] [--nets NAME ...] [SECTION ...]
+python benchmarks/speed.py [--seed N] [--nets NAME ...] [SECTION ...]
 """
 
 import argparse
@@ -30,7 +30,9 @@ def require_close(found: np.ndarray, expected: np.ndarray, gap: float) -> None:
         raise SystemExit(f"the answers differ by {worst:.3g}")
 
 
-def over_nets(title: str, options: Any, measure: Callable[[cb.BayesNet, dict], tuple[float, float | None]]) -> None:
+def over_nets(
+    title: str, options: Any, measure: Callable[[cb.BayesNet, dict], tuple[float, float | None]]
+) -> None:
     print_header(title, "cliquebp, ms", "peer, ms", "ratio")
     ratios = {}
     for name, path in bnlearn_files(options.nets).items():
@@ -53,7 +55,9 @@ def loopy(options: Any, reused: bool = False) -> None:
         if not (peer := limited(peers.agrum, net, "loopy", [evidence], reused)):
             return ours, None
         exact = cb.JunctionTree(net).infer(evidence).values_by_state
-        own_error, peer_error = (hellinger(net, evidence, exact, x) for x in (np.concatenate(found), peer[1][0]))
+        own_error, peer_error = (
+            hellinger(net, evidence, exact, x) for x in (np.concatenate(found), peer[1][0])
+        )
         if own_error > 1.5 * peer_error + 1e-5:
             raise SystemExit(f"less accurate than the peer: {own_error:.3g} against {peer_error:.3g}")
         return ours, peer[0]
@@ -82,7 +86,10 @@ def targets(options: Any) -> None:
         chosen = np.random.default_rng(options.seed).choice(free, 3, replace=False).tolist()
         cb.JunctionTree(net).infer(evidence, targets=chosen)
         ours, found = timed(lambda: read_all(cb.JunctionTree(net).infer(evidence, targets=chosen)))
-        results = limited(peers.agrum, net, "exact", [evidence], False, chosen), limited(peers.pgmpy, net, evidence, chosen)
+        results = (
+            limited(peers.agrum, net, "exact", [evidence], False, chosen),
+            limited(peers.pgmpy, net, evidence, chosen),
+        )
         for _, answer in filter(None, results):
             require_close(np.concatenate(found), answer.ravel(), 1e-6)
         return ours, min((seconds for seconds, _ in filter(None, results)), default=None)
@@ -133,7 +140,14 @@ def pairwise(model: cb.Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def large(options: Any) -> None:
-    print_header("Against PGMax, jitted and warm", "cliquebp built, ms", "reused, ms", "PGMax, ms", "ratio built", "ratio reused")
+    print_header(
+        "Against PGMax, jitted and warm",
+        "cliquebp built, ms",
+        "reused, ms",
+        "PGMax, ms",
+        "ratio built",
+        "ratio reused",
+    )
     models = {
         "2-SAT, 100,000 variables, d = 1.6": cb.generators.random_ksat(100_000, 80_000, seed=options.seed),
         "300 × 300 grid": cb.generators.grid(300, coupling=0.5, seed=options.seed),
@@ -163,27 +177,49 @@ def scaling(options: Any) -> None:
         paths = {count: Path(folder, f"{count}.cnf") for count in (10_000, 100_000, 1_000_000)}
         for count, path in paths.items():
             literals = cb.generators.random_ksat(count, count * 4 // 5, seed=options.seed).formula.literals
-            np.savetxt(path, literals.reshape(-1, 2), "%d %d 0", header=f"p cnf {count} {len(literals) // 2}", comments="")
-        results = {count: sorted(limited(from_file, paths[10_000], paths[count]) for _ in range(3))[1] for count in (100_000, 1_000_000)}
+            np.savetxt(
+                path,
+                literals.reshape(-1, 2),
+                "%d %d 0",
+                header=f"p cnf {count} {len(literals) // 2}",
+                comments="",
+            )
+        results = {
+            count: sorted(limited(from_file, paths[10_000], paths[count]) for _ in range(3))[1]
+            for count in (100_000, 1_000_000)
+        }
     for count, (seconds, peak) in results.items():
         print_row(f"{count:,} variables", seconds, peak, seconds / results[100_000][0])
 
 
 def message(options: Any) -> None:
-    print_header("One message, 2^22 entries", "ms", "against numpy on the whole table", "against numpy on the same axes")
+    print_header(
+        "One message, 2^22 entries",
+        "ms",
+        "against numpy on the whole table",
+        "against numpy on the same axes",
+    )
     rng, axes = np.random.default_rng(options.seed), list(range(22))
     table = rng.random((2,) * 22)
     choices: dict[str, Sequence[int]] = {
-        "first axis": [0], "last axis": [21], "first 11": axes[:11], "last 11": axes[11:], "every other": axes[::2],
-        "random 6": sorted(rng.choice(22, 6, replace=False)), "random 16": sorted(rng.choice(22, 16, replace=False)),
-        "all but the first": axes[1:], "all but the last": axes[:-1],
-    }  # fmt: skip
+        "first axis": [0],
+        "last axis": [21],
+        "first 11": axes[:11],
+        "last 11": axes[11:],
+        "every other": axes[::2],
+        "random 6": sorted(rng.choice(22, 6, replace=False)),
+        "random 16": sorted(rng.choice(22, 16, replace=False)),
+        "all but the first": axes[1:],
+        "all but the last": axes[:-1],
+    }
     other = table.copy()
     whole = timed(lambda: (table.sum(), np.multiply(other, 1.0, out=other)))[0]
     for name, kept in choices.items():
         second = [axis if axis in kept else axis + 22 for axis in axes]
         states = dict.fromkeys([*axes, *second], (0, 1))
-        propagator = cb.LoopyBP(cb.MarkovNetwork(states, [cb.Factor(axes, table), cb.Factor(second, table)])).propagator
+        propagator = cb.LoopyBP(
+            cb.MarkovNetwork(states, [cb.Factor(axes, table), cb.Factor(second, table)])
+        ).propagator
         run, _ = propagator.begin(None, SumProduct, is_wide=False)
         ours = timed(lambda: run.send(propagator.layout.sweep[:1]))[0]  # noqa: B023
         dropped = tuple(set(axes) - set(kept))
@@ -197,7 +233,7 @@ def reading(_options: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, packed in bnlearn_files(["munin", "diabetes", "barley"]).items():
             (path := Path(folder, f"{name}.bif")).write_bytes(gzip.decompress(packed.read_bytes()))
-            ours, net = timed(lambda: cb.load(path), 2)  # noqa: B023
+            ours, net = timed(lambda: cb.load(path), 2)
             theirs, size = limited(peers.agrum_reading, str(path))
             require_close(len(net.variables), size, 0)
             print_row(name, 1e3 * ours, 1e3 * theirs, theirs / ours)

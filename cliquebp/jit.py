@@ -123,7 +123,9 @@ def _allocator(kind: Any) -> Callable[[Any, Any], Any]:
     def typed(context: Any, _size: Any, _value: Any) -> Any:
         filled = numba.typeof(dispatcher)
         signature = context.resolve_function_type(filled, (types.int64, kind), {})
-        return signature, lambda target, builder, _, values: target.get_function(filled, signature)(builder, values)
+        return signature, lambda target, builder, _, values: target.get_function(filled, signature)(
+            builder, values
+        )
 
     return intrinsic(typed)
 
@@ -158,6 +160,11 @@ def _is_ours(compilation: Any) -> bool:
 
 _watch = _CompileWatch()
 event.register("numba:compile", _watch)
+
+
+@kernel
+def wake() -> None:
+    """Nothing. But a process's first call of compiled code starts numba up, which takes half a second."""
 
 
 def clock() -> float:

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -34,9 +35,7 @@ def on_threads(
     if threads == 1 or len(items) == 1:
         for done, item in enumerate(items):
             progress.report(task, done / len(items))
-            with progress.watching(
-                lambda _, part, done=done: progress.report(task, (done + part) / len(items))
-            ):  # type: ignore[misc]
+            with progress.watching(partial(_report_part, task, done, len(items))):
                 result = function(item)
             yield result
         return
@@ -55,6 +54,10 @@ def on_threads(
             yield from on_executor(watched, items, task, pool, 4 * threads)
         finally:
             stopped.set()
+
+
+def _report_part(task: str, done: int, count: int, _part: str, fraction: float) -> None:
+    progress.report(task, (done + fraction) / count)
 
 
 def on_executor(

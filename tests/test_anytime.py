@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::cliquebp.ConvergenceWarning")
 
 def error(exact, found):
     model = exact.engine.model
-    return errors(exact.values_by_state, found, model.state_start[: len(model.variables) + 1]).hellinger.mean()
+    return errors(
+        exact.values_by_state, found, model.state_start[: len(model.variables) + 1]
+    ).hellinger.mean()
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +35,9 @@ def test_the_dial_runs_from_the_clique_graph_to_the_junction_tree():
     assert found == sorted(found, reverse=True)
     assert found[0] == pytest.approx(error(exact, cb.LoopyBP(model).infer().values_by_state), rel=1e-3)
     assert found[2] < found[0] / 4
-    assert all(result.largest_table <= size for result, size in zip(results, (4, 2**6, 2**9, 2**16), strict=True))
+    assert all(
+        result.largest_table <= size for result, size in zip(results, (4, 2**6, 2**9, 2**16), strict=True)
+    )
 
 
 def test_join_graphs_are_valid():
@@ -52,9 +56,13 @@ def test_the_room_goes_to_the_strong_loops():
     rng = np.random.default_rng(0)
     couplings = {(a, b): rng.normal(0, 0.7 if a < 6 else 0.003) for a in range(12) for b in range(a)}
     factors = [cb.Factor(pair, np.exp(j * np.array([[1, -1], [-1, 1]]))) for pair, j in couplings.items()]
-    model = cb.MarkovNetwork(dict.fromkeys(range(12), (0, 1)), factors + [cb.Factor([v], [1, 1.5]) for v in range(12)])
+    model = cb.MarkovNetwork(
+        dict.fromkeys(range(12), (0, 1)), factors + [cb.Factor([v], [1, 1.5]) for v in range(12)]
+    )
     exact = cb.JunctionTree(model).infer()
-    plain, joined = (error(exact, cb.LoopyBP(model, max_table=size).infer().values_by_state) for size in (None, 64))
+    plain, joined = (
+        error(exact, cb.LoopyBP(model, max_table=size).infer().values_by_state) for size in (None, 64)
+    )
     assert joined < plain / 100
 
 
@@ -66,7 +74,9 @@ def test_chains_converge_to_the_truth():
             sampler = Sampler(factors, np.repeat(1 / factors.cards, factors.cards))
             estimate = [sampler.run(20) for _ in range(5)][-1]
             truth = BruteForce(model)
-            assert estimate.marginals == pytest.approx(np.concatenate([truth.joint([v]) for v in model.variables]), abs=0.01)
+            assert estimate.marginals == pytest.approx(
+                np.concatenate([truth.joint([v]) for v in model.variables]), abs=0.01
+            )
 
 
 def test_small_models_are_exact_at_once():

@@ -42,7 +42,9 @@ def ladder(seed, width=16, length=4):
     """Layers that are joined densely within and one to one across, so that separators are large too."""
     rng = np.random.default_rng(seed)
     pairs = [((k, i), (k + 1, i)) for k in range(length - 1) for i in range(width)]
-    pairs += [((k, i), (k, j)) for k in range(length) for i in range(width) for j in range(i) if rng.random() < 0.6]
+    pairs += [
+        ((k, i), (k, j)) for k in range(length) for i in range(width) for j in range(i) if rng.random() < 0.6
+    ]
     states = {(k, i): (0, 1) for k in range(length) for i in range(width)}
     return cb.MarkovNetwork(states, [cb.Factor(pair, rng.uniform(0.3, 1.7, (2, 2))) for pair in pairs])
 
@@ -57,7 +59,9 @@ def by_layers(model, width=16, length=4):
             if first_layer < layer:
                 belief = np.moveaxis(np.tensordot(belief, factor.table, (i, 0)), -1, i)
             else:
-                belief = belief * factor.table.T.reshape([2 if axis in (i, j) else 1 for axis in range(width)])
+                belief = belief * factor.table.T.reshape(
+                    [2 if axis in (i, j) else 1 for axis in range(width)]
+                )
     return np.log(belief.sum()), belief / belief.sum()
 
 
@@ -79,7 +83,9 @@ def test_a_chain_of_streamed_regions():
     log_z, last = by_layers(model, length=6)
     posterior = engine.infer()
     assert posterior.log_evidence == pytest.approx(log_z)
-    assert [posterior[5, i][1] for i in range(16)] == pytest.approx([last.take(1, i).sum() for i in range(16)])
+    assert [posterior[5, i][1] for i in range(16)] == pytest.approx(
+        [last.take(1, i).sum() for i in range(16)]
+    )
 
 
 def test_streamed_regions_in_wide_numbers():
@@ -108,7 +114,9 @@ def test_spreading_zeros_make_a_huge_tree_affordable():
     count = np.exp(whole.log_evidence + 150 * np.log(2))
     assert count == pytest.approx(round(count), rel=1e-11)
     free = next(v for v in net.variables if 0.1 < whole[v][True] < 0.9)
-    assert np.exp(engine.infer({free: True}).log_evidence - whole.log_evidence) == pytest.approx(whole[free][True])
+    assert np.exp(engine.infer({free: True}).log_evidence - whole.log_evidence) == pytest.approx(
+        whole[free][True]
+    )
 
 
 def test_results_do_not_depend_on_threads(monkeypatch):

@@ -55,12 +55,18 @@ def test_many_unlikely_observations(build, children, likelihood):
 def test_overwhelming_evidence_is_overturned(build, order, count, strong, weak):
     favour_0 = [[1 - strong, strong], [1 - weak, weak]]
     tables = np.array([favour_0] * count + [favour_0[::-1]] * (count + 1))
-    tables = {"for first": tables, "against first": tables[::-1]}.get(order, np.random.default_rng(0).permutation(tables))
+    tables = {"for first": tables, "against first": tables[::-1]}.get(
+        order, np.random.default_rng(0).permutation(tables)
+    )
     net = star([0.5, 0.5], tables)
     engine = build(net)
     posterior = engine.infer(all_children_on(net))
-    assert posterior["root"].values == pytest.approx(np.array([weak, strong]) / (weak + strong), rel=1e-9, abs=0)
-    assert posterior.log_evidence == pytest.approx(count * math.log(strong * weak) + math.log((strong + weak) / 2))
+    assert posterior["root"].values == pytest.approx(
+        np.array([weak, strong]) / (weak + strong), rel=1e-9, abs=0
+    )
+    assert posterior.log_evidence == pytest.approx(
+        count * math.log(strong * weak) + math.log((strong + weak) / 2)
+    )
     assert engine.most_probable(all_children_on(net))["root"] == 1
 
 
@@ -71,7 +77,7 @@ def test_a_probability_below_the_range_of_floats_is_not_zero(build):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_convergence_waits_for_tiny_probabilities(seed):
-    """Opposite huge fields on a loop of near-equalities: the answer hangs on entries far below the tolerance."""
+    """Opposite huge fields on a loop of near-equalities: the answer hangs on tiny entries."""
     rng = np.random.default_rng(seed)
     size, names = 12, rng.permutation(12).tolist()
     links = [cb.Factor([names[i], names[(i + 1) % size]], [[1, 1e-60], [1e-60, 1]]) for i in range(size)]
@@ -90,7 +96,9 @@ def test_impossible_evidence_far_from_the_question(build, targets):
         build(net).infer({0: 0, 299: 1}, targets=targets)
 
 
-@pytest.mark.parametrize("query", [({"wet": set()},), ({"wet": "yes"}, {"wet": [1, 0]}), ({}, {"rain": [0, 0]})])
+@pytest.mark.parametrize(
+    "query", [({"wet": set()},), ({"wet": "yes"}, {"wet": [1, 0]}), ({}, {"rain": [0, 0]})]
+)
 def test_evidence_that_allows_no_state(build, query):
     with pytest.raises(cb.ImpossibleEvidenceError):
         build(sprinkler()).infer(*query)
@@ -101,9 +109,13 @@ def test_an_odd_cycle_of_inequalities(build, length):
     pairs = [(i + 1, (i + 1) % length + 1) for i in range(length)]
     clauses = [clause for a, b in pairs for clause in ([a, b], [-a, -b])]
     by_hand = cb.MarkovNetwork(
-        dict.fromkeys(range(1, length + 1), ("red", "green", "blue")), [cb.Factor(pair, 1 - np.eye(3)) for pair in pairs]
+        dict.fromkeys(range(1, length + 1), ("red", "green", "blue")),
+        [cb.Factor(pair, 1 - np.eye(3)) for pair in pairs],
     )
-    for model, evidence in (cb.sat_net(clauses), {}), (by_hand, {v: {"red", "blue"} for v in by_hand.variables}):
+    for model, evidence in (
+        (cb.sat_net(clauses), {}),
+        (by_hand, {v: {"red", "blue"} for v in by_hand.variables}),
+    ):
         for query in build(model).infer, build(model).most_probable:
             with pytest.raises(cb.ImpossibleEvidenceError):
                 query(evidence)
@@ -124,7 +136,12 @@ def test_two_sat_is_decided_by_loopy_bp():
 def test_a_long_chain(build):
     size, stay = 100_000, 1 - 1e-5
     table = [[stay, 1 - stay], [1 - stay, stay]]
-    net = cb.BayesNet([cb.Node(0, BINARY, [0.5, 0.5]), *(cb.Node(i, BINARY, table, parents=[i - 1]) for i in range(1, size))])
+    net = cb.BayesNet(
+        [
+            cb.Node(0, BINARY, [0.5, 0.5]),
+            *(cb.Node(i, BINARY, table, parents=[i - 1]) for i in range(1, size)),
+        ]
+    )
     posterior = build(net).infer({size - 1: 1})
     assert (posterior.exact, posterior.iterations) == (True, 1)
     assert posterior[0][1] == pytest.approx((1 + (2 * stay - 1) ** (size - 1)) / 2)
@@ -153,7 +170,9 @@ def test_degenerate_models(build):
     assert posterior.log_evidence == pytest.approx(math.log(0.5 * 0.1 * 0.8 * 0.99))
     assert all(marginal.values.tolist() == [0, 1] for marginal in posterior.values())
     assert posterior.joint(["wet", "cloudy"]).values.tolist() == [[0, 0], [0, 1]]
-    assert build(cb.MarkovNetwork({"a": BINARY, "b": "x y z".split()}, [])).infer().log_evidence == pytest.approx(math.log(6))
+    assert build(
+        cb.MarkovNetwork({"a": BINARY, "b": ["x", "y", "z"]}, [])
+    ).infer().log_evidence == pytest.approx(math.log(6))
 
 
 def test_identical_tables_count_twice(build):
@@ -163,7 +182,10 @@ def test_identical_tables_count_twice(build):
 
 
 def test_labels_are_never_positions(build):
-    nodes = [cb.Node((0, 1), [2, 1], [0.9, 0.1]), cb.Node(0, [True, False], [[0.8, 0.2], [0.3, 0.7]], parents=[(0, 1)])]
+    nodes = [
+        cb.Node((0, 1), [2, 1], [0.9, 0.1]),
+        cb.Node(0, [True, False], [[0.8, 0.2], [0.3, 0.7]], parents=[(0, 1)]),
+    ]
     engine = build(cb.BayesNet(nodes))
     assert engine.infer({(0, 1): 1})[0][True] == pytest.approx(0.3)
     assert engine.infer({0: False})[0, 1][2] == pytest.approx(0.18 / 0.25)
@@ -187,7 +209,8 @@ def test_runs_repeat_bit_for_bit_under_another_hash_seed():
     )
     environment = os.environ | {"PYTHONPATH": os.path.dirname(__file__)}
     outputs = {
-        subprocess.check_output([sys.executable, "-c", script], env=environment | {"PYTHONHASHSEED": seed}) for seed in "12"
+        subprocess.check_output([sys.executable, "-c", script], env=environment | {"PYTHONHASHSEED": seed})
+        for seed in "12"
     }
     assert len(outputs) == 1
 
@@ -221,7 +244,9 @@ def test_queries_leave_nothing_behind(build):
 
 def test_a_tree_that_is_too_large_is_refused_with_its_size():
     pairs = itertools.combinations(range(50), 2)
-    model = cb.MarkovNetwork(dict.fromkeys(range(50), BINARY), [cb.Factor(pair, [[1.1, 1], [1, 1.2]]) for pair in pairs])
+    model = cb.MarkovNetwork(
+        dict.fromkeys(range(50), BINARY), [cb.Factor(pair, [[1.1, 1], [1, 1.2]]) for pair in pairs]
+    )
     with pytest.raises(cb.TooLargeError, match=r"2\^50 entries \(8 PiB\); use AnytimeBP or LoopyBP"):
         cb.JunctionTree(model).infer()
     with pytest.raises(cb.TooLargeError, match="joint of 50"):
@@ -264,7 +289,7 @@ def test_the_mode_of_a_very_wide_noisy_gate_says_that_it_is_local():
 
 
 def test_the_iteration_limit():
-    with pytest.warns(cb.ConvergenceWarning, match="2 sweeps"):
+    with pytest.warns(cb.ConvergenceWarning, match="by sweep 2"):
         posterior = cb.LoopyBP(grid(5, np.random.default_rng(0)), max_iterations=2).infer()
     assert (posterior.converged, len(posterior.residuals)) == (False, 2)
     assert np.isfinite(posterior.values_by_state).all()

@@ -58,7 +58,7 @@ class Engine(abc.ABC):
     def most_probable(
         self, evidence: Observations | None = None, likelihoods: Likelihoods | None = None
     ) -> Assignment:
-        """The most probable state of all variables together, by max-product. Its probability is never zero."""
+        """The most probable state of all variables together, by max-product. It is never impossible."""
         encoded = encode(self.model, evidence, likelihoods)
         assignment, is_blurred = modes.most_probable(self.model, encoded, self.maximize)
         if not assignment.converged:
@@ -151,6 +151,6 @@ class Engine(abc.ABC):
 
 
 def warn_unconverged(residuals: Sequence[float]) -> None:
-    detail = f" in {len(residuals)} sweeps (residual {residuals[-1]:.2g})" if residuals else ""
+    detail = f" by sweep {len(residuals)} (residual {residuals[-1]:.2g})" if residuals else ""
     message = f"belief propagation did not converge{detail}; the result may be far off"
     warnings.warn(message, ConvergenceWarning, stacklevel=3)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cliquebp import parallel, progress
-from cliquebp.jit import clock
+from cliquebp.jit import clock, wake
 
 
 class OutOfTime(Exception):
@@ -18,6 +18,7 @@ class Budget:
     def __init__(self, seconds: float, work: float | None) -> None:
         self.spent = 0.0
         self._work, self._seconds = work, seconds if work is None else math.inf
+        wake()
         self._began = clock()
         # The speed of this machine, starting from a guess that real stages soon outweigh.
         self._timed_work, self._timed_seconds = 3e7, 0.06 / min(2, parallel.thread_count())
@@ -44,7 +45,9 @@ class Budget:
         def watch(_task: str, _fraction: float) -> None:
             if (elapsed := clock() - self._began) > deadline:
                 raise OutOfTime
-            progress.report("improving", elapsed / self._seconds if self._work is None else self.spent / self._work)
+            progress.report(
+                "improving", elapsed / self._seconds if self._work is None else self.spent / self._work
+            )
 
         began, before = clock(), self.spent
         with progress.watching(watch):

@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def run_plan(planner: Planner, leaf: Callable[[Propagator], Outcome]) -> Outcome:
-    """``leaf`` solves one branch. Branches are mixed in a fixed order, so threads do not change the result."""
+    """``leaf`` solves one branch. Branches are mixed in a fixed order, so threads change nothing."""
     if planner.is_small:
         return leaf(planner.small_tree())
     assert planner.best is not None
@@ -60,7 +60,9 @@ def run_plan(planner: Planner, leaf: Callable[[Propagator], Outcome]) -> Outcome
         undecided.extend(branches or [])
     tasks = [(plan, False) for plan in whole] + [(plan, True) for plan in undecided]
     threads = min(parallel.thread_count(), RUNS_AT_ONCE)
-    found = [outcome for part in parallel.on_threads(solve, tasks, "propagating", threads) for outcome in part]
+    found = [
+        outcome for part in parallel.on_threads(solve, tasks, "propagating", threads) for outcome in part
+    ]
     if not found:
         raise ImpossibleEvidenceError
     return reduce(mix, found)
@@ -69,7 +71,9 @@ def run_plan(planner: Planner, leaf: Callable[[Propagator], Outcome]) -> Outcome
 def _mixture(a: Outcome, b: Outcome) -> Outcome:
     total = float(np.logaddexp(a.log_weight, b.log_weight))
     logs = np.logaddexp(*(wide.logs(part.values) + (part.log_weight - total) for part in (a, b)))
-    values = np.where(a.values == b.values, a.values, wide.exponentials(logs))  # A certain state stays certain.
+    values = np.where(
+        a.values == b.values, a.values, wide.exponentials(logs)
+    )  # A certain state stays certain.
     return Outcome(total, values, max(a.largest_table, b.largest_table), a.branches + b.branches)
 
 

@@ -1,4 +1,4 @@
-"""Arc consistency: a state that some factor gives only zeros is ruled out, and so on until nothing changes."""
+"""Arc consistency: a state that some factor gives only zeros is ruled out, until nothing changes."""
 
 from typing import NamedTuple
 
@@ -59,7 +59,7 @@ def new_domains(factors: Factors, weights: Floats, barren: Ints) -> Domains:
 
 
 @inlined
-def fill_box(factors: Factors, domains: Domains, f: int, collapsed: int) -> int:
+def fill_box(factors: Factors, domains: Domains, f: int, collapsed: np.int64) -> int:
     """List the positions of a factor's entries whose states are all alive, in order, and count them.
 
     An axis whose bit is set in ``collapsed`` keeps only its first live state.

@@ -50,7 +50,7 @@ class JunctionTree(Engine):
 
     @property
     def graph(self) -> ClusterGraph:
-        """The junction tree of the model. A query on a large model runs on a smaller one, for its evidence."""
+        """The junction tree of the model. On a large model each query gets a smaller one of its own."""
         return self.propagator.named_graph(self.model)
 
     def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
@@ -65,7 +65,9 @@ class JunctionTree(Engine):
             return modes.max_product(self.reused, evidence, self.model.state_start)
         return self.maximize_planned(self.plan(Problem(factors, evidence.weights, maximize=True)))
 
-    def joint_table(self, evidence: Evidence, solution: Solution, variables: list[int]) -> tuple[Floats, bool]:
+    def joint_table(
+        self, evidence: Evidence, solution: Solution, variables: list[int]
+    ) -> tuple[Floats, bool]:
         """One more run, on a tree in which some cluster holds all the variables."""
         if (table := self.held_joint(solution, variables)) is not None:
             return table, True
@@ -81,7 +83,9 @@ class JunctionTree(Engine):
         problem = Problem.of(self.model, evidence, variables)._replace(together=variables)
         return run_plan(self.plan(problem), leaf).values, True
 
-    def fixed_graph(self, observed: Sequence[int], targets: Sequence[int]) -> tuple[Propagator, Iteration] | None:
+    def fixed_graph(
+        self, observed: Sequence[int], targets: Sequence[int]
+    ) -> tuple[Propagator, Iteration] | None:
         planner = self.planner(Problem.of(self.model, encode(self.model, None), [*observed, *targets]))
         while planner.entries < 30 * LARGEST_IN_LANES and not planner.is_satisfied:
             planner.improve()
@@ -95,10 +99,11 @@ class JunctionTree(Engine):
         """A planner that has searched enough."""
         planner = self.planner(problem).satisfied(self.max_work)
         if planner.cost > self.max_work:
-            size = f"{'at least ' * (planner.best is None)}2^{math.log2(max(planner.entries, 1)):.0f} entries"
+            entries, bound = max(planner.entries, 1), "at least " if planner.order is None else ""
+            size = f"{bound}2^{math.log2(entries):.0f} entries ({memory.describe(8 * entries)})"
             raise TooLargeError(
-                f"exact inference is too large here: the junction tree has {size} "
-                f"({memory.describe(8 * planner.entries)}); use AnytimeBP or LoopyBP for an approximate answer"
+                f"exact inference is too large here: the junction tree has {size}; "
+                "use AnytimeBP or LoopyBP for an approximate answer"
             )
         return planner
 
@@ -109,7 +114,9 @@ class JunctionTree(Engine):
 
         log_z, marginals, largest, branches = run_plan(planner, leaf)
         method = "junction tree" + (f", conditioned in {branches:,} branches" if branches > 1 else "")
-        return Solution(marginals, log_z, True, method, largest_table=largest, work=planner.spent + planner.cost)
+        return Solution(
+            marginals, log_z, True, method, largest_table=largest, work=planner.spent + planner.cost
+        )
 
     def maximize_planned(self, planner: Planner) -> Mode:
         state_start = starts(planner.problem.factors.cards)
@@ -139,4 +146,4 @@ class JunctionTree(Engine):
         if self.model.has_own_evidence or len(factors.tables) > limit:
             return None
         order = min_fill(scopes := Scopes.of(factors), limit=limit)
-        return Propagator(factors, junction_tree(scopes, order.variables)) if order.entries <= limit else None
+        return Propagator(factors, junction_tree(scopes, order.variables)) if order.complete else None

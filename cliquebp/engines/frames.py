@@ -35,7 +35,7 @@ class Rows:
 
 
 def encode_cases(model: Model, cases: pandas.DataFrame) -> tuple[list[int], Ints, Ints]:
-    """The variable of each column, the distinct rows as state numbers or -1, and which of them each case is."""
+    """Each column's variable, the distinct rows as state numbers or -1, and which of them each case is."""
     if not isinstance(cases, pandas.DataFrame):
         raise EvidenceError(f"give the cases as a pandas DataFrame, not as {type(cases).__name__}")
     names = [

@@ -1,7 +1,6 @@
 """Repeats sweeps until they converge: the options, the schedules, and damping that starts by itself."""
 
 import math
-import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +15,7 @@ from cliquebp.kernel.run import Run
 from cliquebp.kernel.update import Flooding, SumProduct
 
 SCHEDULES = ("sweeps", "random", "flooding", "residual")
+_REAL = float, int, np.floating, np.integer
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Iteration:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.tolerance, numbers.Real) and 0 <= self.tolerance < 1):
+        if not (isinstance(self.tolerance, _REAL) and 0 <= self.tolerance < 1):
             raise OptionError(f"tolerance must be at least 0 and below 1, not {self.tolerance!r}")
-        if not (isinstance(self.max_iterations, numbers.Integral) and self.max_iterations >= 1):
+        if not (isinstance(self.max_iterations, int | np.integer) and self.max_iterations >= 1):
             raise OptionError(f"max_iterations must be a whole number from 1, not {self.max_iterations!r}")
-        if not (self.damping is None or (isinstance(self.damping, numbers.Real) and 0 <= self.damping < 1)):
+        if not (self.damping is None or (isinstance(self.damping, _REAL) and 0 <= self.damping < 1)):
             raise OptionError(f"damping must be at least 0 and below 1, not {self.damping!r}")
         if isinstance(self.schedule, str) and self.schedule not in SCHEDULES:
             raise OptionError(f"unknown schedule {self.schedule!r}; {choices(self.schedule, SCHEDULES)}")
@@ -46,7 +46,7 @@ class Iteration:
     def negligible(self) -> float:
         """The change below which a message is not worth passing. Sums of changes round at about 1e-12."""
         skips = self.named in ("sweeps", "residual") and self.tolerance >= 1e-10
-        return self.tolerance / 10 if skips else -math.inf
+        return float(self.tolerance) / 10 if skips else -math.inf
 
 
 DEFAULT = Iteration()
@@ -57,8 +57,8 @@ def iterate(
 ) -> tuple[list[float], Floats | None]:
     """Sweep until the residual is within the tolerance, or ``stop`` says so.
 
-    Returns each sweep's residual and, if the run ends in an oscillation, the mean of its marginals. Trees that
-    hang off the loopy core send inward before the first sweep, and get their answer after the last.
+    Returns each sweep's residual and, if the run ends in an oscillation, the mean of its marginals. Trees
+    that hang off the loopy core send inward before the first sweep, and get their answer after the last.
     """
     layout, schedule = run.layout, options.named
     if schedule == "sweeps" and layout.is_tree:
@@ -103,7 +103,9 @@ def _sweeper(run: Run, options: Iteration) -> Callable[[SumProduct], float]:
         def sweep(rule: SumProduct) -> float:
             # Urgent messages can crowd out others, so only a pass over all of them can show convergence.
             residual = run.send_by_priority(rule)
-            return residual if residual > options.tolerance else max(residual, run.send(run.layout.sweep, rule))
+            return (
+                residual if residual > options.tolerance else max(residual, run.send(run.layout.sweep, rule))
+            )
 
         return sweep
     if options.named == "random":

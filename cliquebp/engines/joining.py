@@ -1,4 +1,4 @@
-"""Loopy BP on join graphs, whose larger clusters go to the variables that a first run finds most entangled."""
+"""Loopy BP on join graphs, whose room goes to the variables that a first run finds most entangled."""
 
 from dataclasses import replace
 
@@ -28,7 +28,9 @@ def importance(propagator: Propagator, run: Run) -> Floats:
     clusters = propagator.graph.cluster_scopes
     sizes = clusters.entries().astype(np.int64)
     start = starts(sizes)
-    logs = wide.logs(run.state.tables[np.repeat(run.layout.offsets - start[:-1], sizes) + np.arange(start[-1])])
+    logs = wide.logs(
+        run.state.tables[np.repeat(run.layout.offsets - start[:-1], sizes) + np.arange(start[-1])]
+    )
     single = _entropies(wide.logs(run.marginals()), starts(clusters.cards))
     correlation = np.bincount(row_numbers(clusters.start), single[clusters.members]) - _entropies(logs, start)
     return (clusters.load(np.maximum(correlation, 0)) + 1e-9) ** 0.25
@@ -57,7 +59,9 @@ def joined(problem: Problem, largest: float) -> Propagator:
     plain = Propagator(factors, clique_graph(scopes), planner.simplified)
     first = plain.solve(options=_FIRST_RUN)
     assert first.run is not None
-    return Propagator(factors, join_graph(scopes, largest, importance(plain, first.run), order), planner.simplified)
+    return Propagator(
+        factors, join_graph(scopes, largest, importance(plain, first.run), order), planner.simplified
+    )
 
 
 def overlaid(whole: Solution, relevant: Problem, found: Solution) -> Solution:
@@ -66,5 +70,8 @@ def overlaid(whole: Solution, relevant: Problem, found: Solution) -> Solution:
     Other nodes cannot change these marginals or P(evidence), and would only take up room in their graph.
     """
     is_relevant = np.repeat(relevant.barren == 0, relevant.factors.cards)
-    marginals, converged = np.where(is_relevant, found.marginals, whole.marginals), whole.converged and found.converged
+    marginals, converged = (
+        np.where(is_relevant, found.marginals, whole.marginals),
+        whole.converged and found.converged,
+    )
     return replace(whole, marginals=marginals, log_z=found.log_z, converged=converged)

@@ -115,10 +115,14 @@ class LoopyBP(Engine):
         if self.max_table is None or self.options.named == "list":
             solution = self.propagator.solve(evidence, self.options)
         else:
-            solution = joined(Problem.of(self.model, evidence, targets), self.max_table).solve(None, self.options)
+            solution = joined(Problem.of(self.model, evidence, targets), self.max_table).solve(
+                None, self.options
+            )
             solution.run = None
             if not solution.exact and (relevant := Problem.of(self.model, evidence, [])).barren.any():
-                solution = overlaid(solution, relevant, joined(relevant, self.max_table).solve(None, self.options))
+                solution = overlaid(
+                    solution, relevant, joined(relevant, self.max_table).solve(None, self.options)
+                )
         solution.method = self._method
         return solution
 
@@ -126,9 +130,13 @@ class LoopyBP(Engine):
         if factors is self.model.factors and self.max_table is None and self.options.named != "flooding":
             return modes.max_product(self.propagator, evidence, self.model.state_start, self.options)
         propagator = self._built_for(Problem(factors, evidence.weights, maximize=True))
-        return modes.max_product(propagator, None, starts(factors.cards), replace(self.options, schedule="sweeps"))
+        return modes.max_product(
+            propagator, None, starts(factors.cards), replace(self.options, schedule="sweeps")
+        )
 
-    def fixed_graph(self, observed: Sequence[int], targets: Sequence[int]) -> tuple[Propagator, Iteration] | None:
+    def fixed_graph(
+        self, observed: Sequence[int], targets: Sequence[int]
+    ) -> tuple[Propagator, Iteration] | None:
         is_fixed = self.options.named == "sweeps" and self.max_table is None
         return (self.propagator, self.options) if is_fixed else None
 
@@ -149,7 +157,10 @@ class LoopyBP(Engine):
     def _built_for(self, problem: Problem) -> Propagator:
         if self.max_table:
             return joined(problem, self.max_table)
-        simplified, build = problem.simplified(), BUILDERS[self._graph if isinstance(self._graph, str) else "clique"]
+        simplified, build = (
+            problem.simplified(),
+            BUILDERS[self._graph if isinstance(self._graph, str) else "clique"],
+        )
         return Propagator(simplified.factors, build(Scopes.of(simplified.factors)), simplified)
 
     @property

@@ -39,7 +39,9 @@ def max_product(
             if (found := find_assignment(factors, beliefs)) is None:
                 raise CliqueBPError(NOT_FOUND)
             states = found
-    return Mode(propagator.outer_states(states, state_start), solution.log_z, solution.exact, solution.converged)
+    return Mode(
+        propagator.outer_states(states, state_start), solution.log_z, solution.exact, solution.converged
+    )
 
 
 def entries_at(factors: Factors, states: Ints) -> Floats:
@@ -122,7 +124,8 @@ def _climb(net: BayesNet, evidence: Evidence, states: Ints, blurred: list[int]) 
         improved = False
         for v, chosen in touching.items():
             before, scores = states[v], []
-            for states[v] in range(net.cpts.cards[v]):
+            for state in range(net.cpts.cards[v]):
+                states[v] = state
                 scores.append(_log_weight(net, np.array([v]), chosen, evidence, states))
             states[v] = np.argmax(scores) if max(scores) > scores[before] + 1e-12 else before
             improved |= states[v] != before

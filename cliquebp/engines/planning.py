@@ -39,7 +39,9 @@ class Planner:
     is split. Both count work that two threads share as half.
     """
 
-    def __init__(self, problem: Problem, memory: Callable[[], float], simplified: Simplified | None = None) -> None:
+    def __init__(
+        self, problem: Problem, memory: Callable[[], float], simplified: Simplified | None = None
+    ) -> None:
         self.problem = problem
         self.simplified = simplified or problem.simplified()
         self._scopes = Scopes.of(self.simplified.factors)
@@ -50,16 +52,20 @@ class Planner:
         self.cost = self._probed_at = math.inf
         entries = self._greedy.entries
         self.memory = memory() if entries > _SMALL_TREE else math.inf
-        self.is_small = entries <= min(_SMALL_TREE + 30 * len(self._scopes.members), self.memory / 16)
+        self.is_small = self._greedy.complete and entries <= min(
+            _SMALL_TREE + 30 * len(self._scopes.members), self.memory / 16
+        )
         if self.is_small:
             self.cost = 5 * self._greedy.entries
-        elif self._greedy.entries <= HOPELESS:
+        elif self._greedy.complete:
             self.best = Plan(problem, self.simplified, self._greedy.variables)
             self.cost, self._cost_per_work = self.best.work, 1.0
 
     @property
     def order(self) -> Ints | None:
-        return self._greedy.variables if self.is_small else self.best and self.best.order
+        if self.best:
+            return self.best.order
+        return self._greedy.variables if self.is_small else None
 
     def small_tree(self) -> Propagator:
         tree = junction_tree(self._scopes, self._greedy.variables)
@@ -88,7 +94,9 @@ class Planner:
         """One round: two annealing runs from new greedy orders, or at first one from the best order."""
         assert self.best is not None
         threads = parallel.thread_count() if self.next_work > 2e6 else 1
-        attempts = parallel.on_threads(self._attempt, [2 * self.rounds, 2 * self.rounds + 1], "planning", threads)
+        attempts = parallel.on_threads(
+            self._attempt, [2 * self.rounds, 2 * self.rounds + 1], "planning", threads
+        )
         best = min([self.best, *attempts], key=lambda plan: plan.work)
         spent, cost_per_work = self.next_work, self._cost_per_work
         if self.rounds >= 1 and best.work < self._probed_at / 4:
@@ -113,8 +121,10 @@ class Planner:
         rng, cards, found = np.random.default_rng(seed), self._scopes.cards, None
         for start in range(self._starts):
             weights = np.ones_like(cards) if (seed + start) % 3 == 2 else cards
-            order = min_fill(self._scopes, weights, rng.lognormal(0, 0.3, len(cards)), found.entries if found else HOPELESS)
-            if order.entries < (found.entries if found else HOPELESS):
+            order = min_fill(
+                self._scopes, weights, rng.lognormal(0, 0.3, len(cards)), found.entries if found else HOPELESS
+            )
+            if order.complete:
                 found = order
         plan = Plan(self.problem, self.simplified, found.variables) if found else self.best
         return plan.annealed(self._sweeps, seed)

@@ -53,7 +53,9 @@ class Plan:
     @property
     def parallel_work(self) -> float:
         """The part of ``work`` that threads share."""
-        return self.work * min(1.0, sum(region.entries for region in self._regions) / max(self.sizes.sum(), 1))
+        return self.work * min(
+            1.0, sum(region.entries for region in self._regions) / max(self.sizes.sum(), 1)
+        )
 
     def propagator(self) -> Propagator:
         if self._regions:

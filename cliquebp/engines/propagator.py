@@ -142,7 +142,14 @@ class Propagator:
     def _new_run(self, rule: SumProduct, is_wide: bool) -> Run:
         return Run(self.layout, self.factors.tables, rule, is_wide)
 
-    def _read(self, run: Run, log_constant: float, options: Iteration, residuals: list[float], mean: Floats | None = None) -> Solution:
+    def _read(
+        self,
+        run: Run,
+        log_constant: float,
+        options: Iteration,
+        residuals: list[float],
+        mean: Floats | None = None,
+    ) -> Solution:
         marginals = run.marginals()
         log_z = run.log_z() + log_constant
         if log_z == -math.inf:
@@ -183,7 +190,11 @@ class StreamingPropagator(Propagator):
     """Sum-product on a junction tree whose ``regions`` are recomputed rather than stored."""
 
     def __init__(self, tree: ClusterGraph, regions: list[Region], simplified: Simplified) -> None:
-        self.factors, self.simplified, self._streaming = simplified.factors, simplified, Streaming(tree, regions)
+        self.factors, self.simplified, self._streaming = (
+            simplified.factors,
+            simplified,
+            Streaming(tree, regions),
+        )
         self.graph, self.layout = self._streaming.graph, self._streaming.layout
 
     def _new_run(self, rule: SumProduct, is_wide: bool) -> Run:

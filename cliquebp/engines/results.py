@@ -81,7 +81,7 @@ class Marginal:
 
 
 class Joint:
-    """The distribution of several variables, with an axis of ``values`` for each. Index it by their labels."""
+    """The distribution of several variables, an axis of ``values`` each. Index it by their labels."""
 
     def __init__(
         self, variables: Sequence[Hashable], states: Sequence[States], values: Floats, exact: bool
@@ -252,10 +252,8 @@ class Posterior(Mapping[Hashable, Marginal]):
 
     def _repr_html_(self) -> str:
         rows = [*self._rows(_PRINTED_ROWS), *_more(len(self) - _PRINTED_ROWS)]
-        cells = "".join(
-            f'<tr><th>{html.escape(name)}</th><td style="text-align:left;white-space:pre">{html.escape(text)}</td></tr>'
-            for name, text in rows
-        )
+        row = '<tr><th>{}</th><td style="text-align:left;white-space:pre">{}</td></tr>'
+        cells = "".join(row.format(html.escape(name), html.escape(text)) for name, text in rows)
         return f"<p>{html.escape(self.summary)}</p><table>{cells}</table>"
 
     def _rows(self, limit: int | None) -> list[tuple[str, str]]:

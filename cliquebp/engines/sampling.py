@@ -4,7 +4,6 @@ Each step holds a random cutset at the chain's current states, propagates exactl
 and draws all other variables together. The estimate is the mean of those exact conditional marginals.
 """
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +23,8 @@ from cliquebp.kernel.walks import PLACE, SMALL
 from cliquebp.model.factors import Factors
 
 GROUPS = 2  # Of ``LANES`` chains each, with blocks of their own. A thread runs a group.
-_BLOCKS = int(os.environ.get("BL",6))
-_LARGEST_TABLE = int(os.environ.get("LT",48))
+_BLOCKS = 6
+_LARGEST_TABLE = 48  # Larger blocks mix better and cost more. The error hardly changes from 16 to 128.
 _BINS = 12  # Sums are kept in between half this many stretches of time and this many.
 
 
@@ -42,7 +41,7 @@ class Estimate(NamedTuple):
 
 
 class Stuck(Exception):
-    """No starting state was found, or floats are not enough."""
+    """No starting state was found, the model is too dense to cut, or floats are not enough."""
 
 
 def hellinger(p: Floats, q: Floats, state_start: np.ndarray) -> Floats:
@@ -54,23 +53,31 @@ class Sampler:
     """``guide`` are marginals to start from, whose zeros are proofs."""
 
     def __init__(self, factors: Factors, guide: Floats) -> None:
-        self._guide, self._start, self._threads = guide, starts(factors.cards), parallel.thread_count()
-        self._groups = list(parallel.on_threads(lambda seed: _Group(factors, guide, seed), range(GROUPS), "sampling", self._threads))
+        self._start, self._threads = starts(factors.cards), parallel.thread_count()
+        self._groups = list(
+            parallel.on_threads(
+                lambda seed: _Group(factors, guide, seed), range(GROUPS), "sampling", self._threads
+            )
+        )
         self.cycle_work = max(group.cycle_work for group in self._groups)
         self._bins: list[tuple[Floats, Floats, int]] = []
 
     @staticmethod
     def setup_work(factors: Factors) -> float:
-        return _BLOCKS * (3e5 + 1500 * len(factors.scopes) + 10 * len(factors.tables)) + 16 * 100 * len(factors.scopes)
+        return _BLOCKS * (3e5 + 1500 * len(factors.scopes) + 10 * len(factors.tables)) + 16 * 100 * len(
+            factors.scopes
+        )
 
     @staticmethod
     def bytes_needed(factors: Factors) -> float:
         tables = len(factors.tables) + _largest_table(factors) * len(factors.cards)
-        return 8 * LANES * GROUPS * (_BLOCKS * 2 * tables + (_BINS + 6) * float(factors.cards.sum()))
+        return 8 * LANES * GROUPS * (3 * tables + (_BINS + 6) * float(factors.cards.sum()))
 
     def run(self, cycles: int) -> Estimate:
         """Take each chain through each block so many times. The first quarter of the past is left out."""
-        sums = list(parallel.on_threads(lambda group: group.run(cycles), self._groups, "sampling", self._threads))
+        sums = list(
+            parallel.on_threads(lambda group: group.run(cycles), self._groups, "sampling", self._threads)
+        )
         counts = np.repeat(np.column_stack([group.times_free for group in self._groups]), LANES, axis=1)
         self._bins.append((np.hstack(sums), cycles * counts, cycles))
         if len(self._bins) > _BINS:
@@ -78,20 +85,19 @@ class Sampler:
             self._bins[k : k + 2] = [tuple(a + b for a, b in zip(*self._bins[k : k + 2], strict=True))]
         ends = np.cumsum([cycles for _, _, cycles in self._bins])
         kept = self._bins[np.count_nonzero(ends <= ends[-1] / 5) :]
-        chains, halves = self._mean(kept), (kept[: (len(kept) + 1) // 2], kept[len(kept) // 2 :])
+        chains = self._mean(kept)
+        drift = (self._mean(kept[: (len(kept) + 1) // 2]) - self._mean(kept[len(kept) // 2 :])) / 2
         marginals = chains.mean(axis=1)
-        early, late = (self._mean(half) for half in halves)
-        # Signs that sum to zero turn the spread of the chains into a draw of the mean's own error.
-        signs = np.where(np.arange(GROUPS * LANES)[:, None] >> np.arange(5) & 1, 2, 0) / (GROUPS * LANES)
-        between = hellinger(chains @ signs, chains @ signs[::-1], self._start).mean() / 2
-        mixed = early @ signs + late @ signs[::-1], early @ signs[::-1] + late @ signs
-        within = hellinger(mixed[0] / 2, mixed[1] / 2, self._start).mean()
-        return Estimate(marginals, float(between), float(within), int(ends[-1]) * _BLOCKS * GROUPS * LANES)
+        between, within = (self._error(marginals, spread) for spread in (chains - marginals[:, None], drift))
+        return Estimate(marginals, between, within, int(ends[-1]) * _BLOCKS * GROUPS * LANES)
+
+    def _error(self, marginals: Floats, deviations: Floats) -> float:
+        """The standard error of the chains' mean. To first order, Hellinger² is Σ dp² / 8p."""
+        variance = (deviations**2).mean(axis=1) / (GROUPS * LANES - 1)
+        return float(np.sqrt(np.add.reduceat(variance / (8 * marginals + 1e-300), self._start[:-1])).mean())
 
     def _mean(self, bins: list[tuple[Floats, Floats, int]]) -> Floats:
-        """For each chain. A variable that no block sets free keeps the guide's marginal."""
-        sums, counts = sum(part[0] for part in bins), sum(part[1] for part in bins)
-        return np.where(counts > 0, sums / np.maximum(counts, 1), self._guide[:, None])
+        return np.sum([part[0] for part in bins], axis=0) / np.sum([part[1] for part in bins], axis=0)
 
 
 class _Group:
@@ -101,27 +107,51 @@ class _Group:
         self._chains[:] = 0
         for lane in range(LANES):
             # Half of the chains ignore all but the guide's zeros, so that other modes have their chance.
-            draws = (np.maximum(guide, 1e-6) if lane % 2 else 1) * (guide > 0) / self._rng.exponential(size=len(guide))
+            draws = (
+                (np.maximum(guide, 1e-6) if lane % 2 else 1)
+                * (guide > 0)
+                / self._rng.exponential(size=len(guide))
+            )
             draws /= np.repeat(np.add.reduceat(draws, start[:-1]), factors.cards)
             if (states := find_assignment(factors, draws, restarts=5)) is None:
                 raise Stuck
             self._chains[start[:-1] + states, lane] = 1
-        times_cut, self._blocks = np.zeros(len(factors.cards)), []
-        for _ in range(_BLOCKS):
+        times_cut = np.zeros(len(factors.cards))
+        self._blocks: list[Block] = []
+        while len(self._blocks) < _BLOCKS or times_cut.max() == len(self._blocks):
             progress.report("sampling", 0)
-            block, cut = _block(factors, (1 + times_cut) * self._rng.lognormal(0, 0.3, len(times_cut)), self._rng)
-            self._blocks.append((block, lanes_state(block.layout)))
+            if len(self._blocks) == 3 * _BLOCKS:
+                raise Stuck
+            # Every variable must be free in some block, or it would never move.
+            never_free = (times_cut == len(self._blocks)) & (len(self._blocks) >= 2)
+            reluctance = (1 + times_cut + 1000 * never_free) * self._rng.lognormal(0, 0.3, len(times_cut))
+            block, cut = _block(factors, reluctance, self._rng)
+            self._blocks.append(block)
             times_cut += cut
-        self.times_free = np.repeat(_BLOCKS - times_cut, factors.cards)
-        self.cycle_work = sum(6 * block.layout.work + 150 * len(block.layout.sweep) + 10_000 for block, _ in self._blocks)
+        self._state = lanes_state(*(block.layout for block in self._blocks))
+        self.times_free = np.repeat(len(self._blocks) - times_cut, factors.cards)
+        self.cycle_work = sum(
+            (6 + min(block.layout.entries / 10_000, 15)) * block.layout.work
+            + 150 * len(block.layout.sweep)
+            + 10_000
+            for block in self._blocks
+        )
 
     def run(self, cycles: int) -> Floats:
         sums, marginals = lanes_array(len(self._chains)), lanes_array(len(self._chains))
         sums[:] = 0
         for cycle in range(cycles):
-            for block, state in self._blocks:
+            for block in self._blocks:
                 progress.report("sampling", cycle / cycles)
-                step(SumProduct(), block, state, int(self._rng.integers(2**62)), self._chains, marginals, sums)
+                step(
+                    SumProduct(),
+                    block,
+                    self._state,
+                    int(self._rng.integers(2**62)),
+                    self._chains,
+                    marginals,
+                    sums,
+                )
         if not np.allclose(np.add.reduceat(self._chains, starts(self._cards)[:-1]), 1):
             raise Stuck
         return sums
@@ -148,10 +178,16 @@ def _block(factors: Factors, reluctance: Floats, rng: np.random.Generator) -> tu
 
     ports = tree.layout.variable_ports.copy()
     ports[:, SMALL] = starts(factors.cards)[original]
-    needed, places, outward = set(ports[len(slots) :, PLACE].tolist()), tree.layout.edge_ports[:, PLACE].tolist(), []
+    needed, places, outward = (
+        set(ports[len(slots) :, PLACE].tolist()),
+        tree.layout.edge_ports[:, PLACE].tolist(),
+        [],
+    )
     for m in range(0, len(places), 2):
         if places[m] in needed:
             needed.add(places[m + 1])
             outward.append(m + 1)
     initial = tree.begin(None, SumProduct, is_wide=False)[0].state.tables
-    return Block(tree.layout, initial, ports[: len(slots)], ports[len(slots) :], np.array(outward[::-1], np.int64)), cut
+    return Block(
+        tree.layout, initial, ports[: len(slots)], ports[len(slots) :], np.array(outward[::-1], np.int64)
+    ), cut

@@ -19,6 +19,7 @@ from cliquebp.engines.solution import Solution
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.join_graph import join_graph
 from cliquebp.graph.scopes import Scopes
+from cliquebp.kernel import wide
 from cliquebp.kernel.run import OutOfRange, bytes_needed
 from cliquebp.model.factors import Factors
 
@@ -32,17 +33,19 @@ _SAMPLING_STEP = 1e7
 class Propagation:
     """Loopy BP: on the clique graph until it converges or stalls, then on ever larger join graphs.
 
-    ``error`` is the distance from the latest answer to the one before.
+    ``error`` estimates the latest answer's, from its distance to the one before.
     """
 
     def __init__(self, factors: Factors, memory: float) -> None:
         self._factors, self._scopes, self._memory = factors, Scopes.of(factors), memory
         self._plain = Propagator(factors, clique_graph(self._scopes))
-        self._importance: Floats | None = None
+        self._loops, self._importance = _loops(self._plain), np.zeros(0)
         self._built: Propagator | None = None
         self._largest, self._is_plain = max(_FIRST_TABLE, 2 * self._plain.layout.largest_table), True
         self.latest = self._plain.solve(options=Iteration(max_iterations=1))
-        self._record(self._plain.solve(options=Iteration(max_iterations=_FIRST_SWEEPS), start=self.latest.run))
+        self._record(
+            self._plain.solve(options=Iteration(max_iterations=_FIRST_SWEEPS), start=self.latest.run)
+        )
         self.latest.method = "loopy BP on the clique graph"
         self.spent = self.latest.work
 
@@ -53,7 +56,7 @@ class Propagation:
         if self.needs_more_sweeps:
             return len(self.latest.residuals) * self._plain.layout.sweep_work
         if self._built is None:
-            return 1e6 + 8000 * len(self._scopes.members) + 1e4 * min(len(self._scopes.members), 5000)
+            return 1e6 + 3000 * len(self._scopes.members) + 2e4 * min(len(self._scopes.members), 4000)
         if bytes_needed(self._built.layout, is_wide=True) > self._memory:
             return math.inf
         return _JOINED.max_iterations * self._built.layout.sweep_work
@@ -64,14 +67,21 @@ class Propagation:
             more = self._plain.solve(options=options, start=earlier.run)
             self.latest = replace(more, residuals=earlier.residuals + more.residuals, method=earlier.method)
         elif self._built is None:
-            if self._importance is None:
+            if not len(self._importance):
                 assert self.latest.run is not None
                 self._importance = importance(self._plain, self.latest.run)
-            order = planner and planner.order
-            self._built = Propagator(self._factors, join_graph(self._scopes, self._largest, self._importance, order))
+            order = planner.order if planner else None
+            self._built = Propagator(
+                self._factors, join_graph(self._scopes, self._largest, self._importance, order)
+            )
         else:
             found = self._built.solve(options=_JOINED)
-            self._record(replace(found, method=f"loopy BP with tables up to {found.largest_table:,}", run=None))
+            self._record(
+                replace(found, method=f"loopy BP with tables up to {found.largest_table:,}", run=None)
+            )
+            # The loops that were just closed moved the answer so far. Those still open may add up to more.
+            before, self._loops = self._loops, _loops(self._built)
+            self.error *= math.sqrt(max(self._loops / max(before - self._loops, 1), 1))
             self._built, self._largest, self._is_plain = None, self._largest * _GROWTH, False
 
     def distance(self, marginals: Floats) -> float:
@@ -84,8 +94,13 @@ class Propagation:
     @property
     def needs_more_sweeps(self) -> bool:
         residuals = self.latest.residuals
-        is_falling = residuals[-1] < residuals[len(residuals) // 2] / 2
+        quarter = len(residuals) // 4 + 1
+        is_falling = 3 * max(residuals[-quarter:]) < max(residuals[-3 * quarter :])
         return self._is_plain and not self.latest.converged and is_falling and len(residuals) < _MOST_SWEEPS
+
+
+def _loops(propagator: Propagator) -> int:
+    return max(len(propagator.layout.forward) - len(propagator.layout.offsets), 1)
 
 
 class Sampling:
@@ -93,6 +108,8 @@ class Sampling:
 
     def __init__(self, factors: Factors, guide: Floats, memory: float) -> None:
         self._factors, self._guide, self.spent = factors, guide, 0.0
+        # Chains say nothing until they have run a while, so on a large model they wait their turn longer.
+        self.handicap = 30_000.0 * len(factors.scopes)
         self._sampler: Sampler | None = None
         self._is_possible = Sampler.bytes_needed(factors) <= memory
         self._runs = 0
@@ -128,15 +145,15 @@ def trust_in_sampling(propagation: Propagation, estimate: Estimate | None) -> tu
     """
     if estimate is None:
         return 0.0, propagation.error
-    gap, stuck = propagation.distance(estimate.marginals), _stuck(estimate)
-    noise = estimate.between * (stuck if stuck > 1.5 else 1)
-    bias = math.sqrt(max(gap**2 - noise**2, min(propagation.error, gap + noise) ** 2 / 4, 1e-24))
+    gap = propagation.distance(estimate.marginals)
+    noise = estimate.between * min(max(_stuck(estimate), 1), 5)
+    bias = math.sqrt(max(gap**2 - noise**2, min(propagation.error, gap + noise) ** 2 / 2, 1e-24))
     weight = min(bias**2 / (bias**2 + noise**2), 0.999)  # Chains prove no zero, so propagation keeps a part.
     return weight, math.hypot(weight * noise, (1 - weight) * max(bias, min(propagation.error, gap)))
 
 
 def _stuck(estimate: Estimate) -> float:
-    return estimate.between / max(estimate.within, estimate.between / 10, 1e-12)
+    return estimate.between / max(estimate.within, 1e-12)
 
 
 def combined(propagation: Propagation, sampling: Sampling) -> Solution:
@@ -145,9 +162,10 @@ def combined(propagation: Propagation, sampling: Sampling) -> Solution:
     weight, error = trust_in_sampling(propagation, estimate)
     if latest.exact or estimate is None or weight < 0.05:
         return replace(latest, error=min(2 * error, 1.0), run=None)
+    mixed = weight * estimate.marginals + (1 - weight) * latest.marginals
     return replace(
         latest,
-        marginals=np.maximum(weight * estimate.marginals, 0) + (1 - weight) * latest.marginals,
+        marginals=np.where(latest.marginals > 0, np.maximum(mixed, wide.TINY), 0),
         method=f"{weight:.0%} from {estimate.samples:,} sampled branches, the rest {latest.method}",
         converged=_stuck(estimate) <= 1.5 if weight > 0.5 else latest.converged,
         error=min(2 * error, 1.0),

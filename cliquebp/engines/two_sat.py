@@ -36,7 +36,7 @@ def refuse_contradiction(factors: Factors, marginals: Floats) -> None:
         cards, scope_start, scopes, table_start, tables = simplify(factors, np.sign(marginals)).factors
         pairs = np.flatnonzero((np.diff(scope_start) == 2) & (np.diff(table_start) == 4))
         pair, entry = np.nonzero(tables[table_start[pairs, None] + np.arange(4)] == 0)
-        forbidden = 2 * scopes[scope_start[pairs[pair], None] + [0, 1]] + np.column_stack(
+        forbidden = 2 * scopes[scope_start[pairs[pair], None] + np.arange(2)] + np.column_stack(
             [entry >> 1, entry & 1]
         )
         if len(forbidden) and not is_satisfiable(len(cards), forbidden ^ 1):

@@ -110,7 +110,9 @@ def _anneal(tree: Tree, leaves: int, coldness: Floats, random: int, marks: Ints)
     stamp = 0
     for node in range(leaves, len(cost)):
         stamp += 1
-        cost[node] = _mark(tree, children[node, 0], marks, stamp) * _mark(tree, children[node, 1], marks, stamp)
+        cost[node] = _mark(tree, children[node, 0], marks, stamp) * _mark(
+            tree, children[node, 1], marks, stamp
+        )
     for sweep in range(len(coldness)):
         for node in range(leaves, len(cost)):
             random = random * 6364136223846793005 + 1442695040888963407

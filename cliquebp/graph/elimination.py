@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cliquebp import progress
 from cliquebp.arrays import Floats, Ints
 from cliquebp.graph.scopes import Scopes
 from cliquebp.jit import inlined, kernel
 
 # No search brings a tree of this many entries within reach, so elimination stops there.
 HOPELESS = 2.0**80
+# It also stops here if it has taken more than so many steps, as it does when a large graph fills in.
+_OUT_OF_REACH, _PATIENCE = 2.0**36, 2_000_000
+_SLICE = 400_000
+_DONE, _OVER_LIMIT, _PAUSED, _NO_ROOM = range(4)
 
 _DEGREE, _AROUND, _FILL, _NEWEST, _GONE, _TOUCHED, _CUT = range(7)
 
@@ -18,13 +23,18 @@ _DEGREE, _AROUND, _FILL, _NEWEST, _GONE, _TOUCHED, _CUT = range(7)
 class Order(NamedTuple):
     """An elimination order, and the total size of the tables that it creates.
 
-    If ``entries`` passed the limit that was set, it is a lower bound and ``variables`` is not complete.
+    Unless the order is ``complete``, ``entries`` is a lower bound that passed a limit.
     ``cut`` marks the variables that were taken out instead of being eliminated.
     """
 
     variables: Ints
     entries: float
+    complete: bool
     cut: Ints
+
+
+# How far elimination is: the next round, the links made, the variables waiting for a new score, the entries.
+Cursor = tuple[int, int, int, float]
 
 
 class _Goal(NamedTuple):
@@ -61,9 +71,18 @@ def min_fill(
     order, room = np.empty(count, np.int64), 1 << (4 * len(factors.members) + 64).bit_length()
     while True:
         nodes, pool = np.zeros((count, 7), np.int64), np.zeros(3 * room + 4 * count, np.int64)
-        entries = _eliminate(*factors, goal, room, nodes, pool, np.zeros(2 * count), order)
-        if entries >= 0:
-            return Order(order, entries, nodes[:, _CUT])
+        reals, cursor, effort = np.zeros(2 * count), (-factors.size, 1, 0, 0.0), 0
+        while (outcome := _eliminate(*factors, goal, cursor, nodes, pool, reals, order))[0] == _PAUSED:
+            cursor, effort = outcome[1], effort + _SLICE
+            progress.report("planning", max(cursor[0], 0) / count)
+            if (
+                cursor[3] > _OUT_OF_REACH
+                and effort > _PATIENCE + 50 * len(factors.members)
+                and largest == math.inf
+            ):
+                break
+        if outcome[0] != _NO_ROOM:
+            return Order(order, outcome[1][3], outcome[0] == _DONE, nodes[:, _CUT])
         room *= 4
 
 
@@ -91,28 +110,33 @@ def _eliminate(
     start: Ints,
     members: Ints,
     goal: _Goal,
-    room: int,
+    cursor: Cursor,
     nodes: Ints,
     pool: Ints,
     reals: Floats,
     order: Ints,
-) -> float:
-    """Fill ``order`` and return its entries, or -1 if the edges outgrow ``room``. Needs zeroed work arrays.
+) -> tuple[int, Cursor]:
+    """Go on filling ``order`` for one slice of work. The three work arrays start as zeros.
 
     Each round joins a set of variables pairwise: first each factor's scope, then the neighbours of each
     eliminated variable. A variable's ``_FILL`` is the weight of the edges missing among its neighbours, and
     ``_AROUND`` the weight of those neighbours.
     """
     count, factors, weights = len(cards), len(start) - 1, goal.weights
+    room = (len(pool) - 4 * count) // 3
     edges, neighbour, older = pool[:room], pool[room : 2 * room], pool[2 * room : 3 * room]
     clique, touched, winner = pool[3 * room :], pool[3 * room + count :], pool[3 * room + 2 * count :]
     bits, score = reals[:count], reals[count:]
-    links, waiting, entries = 1, 0, 0.0
-    for v in range(count):
+    first, links, waiting, entries = cursor
+    for v in range(count if first == -factors else 0):
         winner[count + v], bits[v] = v, math.log(cards[v])
         waiting = _touch(nodes, touched, waiting, v)
 
-    for step in range(-factors, count):
+    effort = 0
+    for step in range(first, count):
+        if effort > _SLICE:
+            return _PAUSED, (step, links, waiting, entries)
+        effort += 10 + 4 * waiting * (step > 0)
         size, v, cut = 0, -1, False
         if step < 0:
             for slot in range(start[step + factors], start[step + factors + 1]):
@@ -138,7 +162,7 @@ def _eliminate(
             order[step], nodes[v, _CUT] = v, cut
             entries += 0 if cut else math.exp(bits[v])
             if entries > goal.limit:
-                return entries
+                return _OVER_LIMIT, (step, links, waiting, entries)
             waiting, link = _touch(nodes, touched, 0, v), nodes[v, _NEWEST]
             while link:
                 if not nodes[neighbour[link], _GONE]:
@@ -153,10 +177,10 @@ def _eliminate(
                 if edges[slot]:
                     continue
                 if links + 2 > room:
-                    return -1.0
+                    return _NO_ROOM, cursor
                 if nodes[a, _DEGREE] > nodes[b, _DEGREE]:
                     a, b = b, a
-                common, link = 0, nodes[a, _NEWEST]
+                common, link, effort = 0, nodes[a, _NEWEST], effort + 4 + nodes[a, _DEGREE]
                 while link:
                     u, link = neighbour[link], older[link]
                     if not nodes[u, _GONE] and edges[_slot(edges, room, u, b)[0]]:
@@ -182,8 +206,9 @@ def _eliminate(
                     other, link = neighbour[link], older[link]
                     if not nodes[other, _GONE] and edges[_slot(edges, room, other, v)[0]]:
                         common += weights[other]
+                effort += nodes[u, _DEGREE] * cut
                 nodes[u, _AROUND] -= weights[v]
                 nodes[u, _FILL] -= weights[v] * (nodes[u, _AROUND] - common)
                 bits[u] -= math.log(cards[v])
                 waiting = _touch(nodes, touched, waiting, u)
-    return entries
+    return _DONE, (count, links, waiting, entries)

@@ -16,7 +16,9 @@ _MOST_CAREFUL_CUTS = 100
 _SWEEPS_PER_CUT = 15
 
 
-def join_graph(factors: Scopes, largest: float, importance: Floats, order: Ints | None = None) -> ClusterGraph:
+def join_graph(
+    factors: Scopes, largest: float, importance: Floats, order: Ints | None = None
+) -> ClusterGraph:
     """A graph with no cluster over ``largest`` entries, unless a factor is.
 
     Variables of little ``importance`` are the first to be cut. ``order`` is a good elimination order.
@@ -36,7 +38,7 @@ def join_graph(factors: Scopes, largest: float, importance: Floats, order: Ints 
 
 
 def _cut_carefully(factors: Scopes, largest: float, importance: Floats, order: Ints) -> tuple[Scopes, Bools]:
-    """A junction tree's clusters, and variables without which they fit. A cut variable counts as one state."""
+    """A junction tree's clusters, and variables without which they fit. A cut leaves one state."""
     scopes = factors._replace(cards=factors.cards.copy())
     families = clique_graph(factors).cluster_scopes._replace(cards=scopes.cards)
     clusters = junction_tree(scopes, order).cluster_scopes
@@ -44,13 +46,15 @@ def _cut_carefully(factors: Scopes, largest: float, importance: Floats, order: I
         variable = (clusters.load(sizes * (sizes > largest)) * (1 - 1 / scopes.cards) / importance).argmax()
         scopes.cards[variable] = 1
         polished = anneal(families, order, _SWEEPS_PER_CUT, int(variable), polish=True)
-        if (rival := junction_tree(scopes, polished).cluster_scopes).entries().sum() < clusters.entries().sum():
+        if (
+            rival := junction_tree(scopes, polished).cluster_scopes
+        ).entries().sum() < clusters.entries().sum():
             order, clusters = polished, rival
     return clusters._replace(cards=factors.cards), scopes.cards < factors.cards
 
 
 def _without(scopes: Scopes, removable: Bools, importance: Floats, size: float) -> Scopes:
-    """Each row less its ``removable`` members, least important first, until it has at most ``size`` entries."""
+    """Each row less its ``removable`` members, least important first, until it is within ``size``."""
     rows = row_numbers(scopes.start)
     ranked = np.lexsort((importance[scopes.members], rows))
     bits = np.log2(scopes.cards[scopes.members[ranked]])

@@ -89,4 +89,7 @@ def hollow_out(tree: ClusterGraph, regions: list[Region]) -> Hollow:
     ends[2 * len(edges) :: 2] = home[moved]
     empty = Scopes(clusters.cards, starts(np.zeros(len(regions))), clusters.members[:0])
     scopes = clusters.take(stored).extend(leaves).extend(empty)
-    return Hollow(ClusterGraph(factors, scopes, tree.separator_scopes.take(edges).extend(leaves), ends, home), inner_ends)
+    return Hollow(
+        ClusterGraph(factors, scopes, tree.separator_scopes.take(edges).extend(leaves), ends, home),
+        inner_ends,
+    )

@@ -41,7 +41,9 @@ class Scopes(NamedTuple):
         """The size of a table over each row, as floats because it may be astronomical."""
         cards = np.append(self.cards[self.members], 1.0)
         with np.errstate(over="ignore"):
-            return np.where(self.start[1:] > self.start[:-1], np.multiply.reduceat(cards, self.start[:-1]), 1.0)
+            return np.where(
+                self.start[1:] > self.start[:-1], np.multiply.reduceat(cards, self.start[:-1]), 1.0
+            )
 
     def take(self, chosen: Ints) -> "Scopes":
         start, positions = take_rows(self.start, chosen)

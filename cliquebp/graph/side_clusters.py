@@ -19,7 +19,9 @@ def with_side_clusters(tree: ClusterGraph) -> ClusterGraph:
         *clusters, *separators[1:], *factors[1:], tree.ends, tree.home
     )
     cards = clusters.cards
-    return ClusterGraph(factors, Scopes(cards, start, members), Scopes(cards, separator_start, separator_members), ends, home)
+    return ClusterGraph(
+        factors, Scopes(cards, start, members), Scopes(cards, separator_start, separator_members), ends, home
+    )
 
 
 @inlined
@@ -51,7 +53,13 @@ def _regroup(
     for item in range(items):
         c = place[item] = home[item] if item < factors else ends[item - factors]
         older[item], newest[c] = newest[c], item
-    bit, group_of, axes_of, count_of, size_of = ints(len(cards), 0), ints(items, 0), ints(items, 0), ints(items, 0), floats(items, 0.0)
+    bit, group_of, axes_of, count_of, size_of = (
+        ints(len(cards), 0),
+        ints(items, 0),
+        ints(items, 0),
+        ints(items, 0),
+        floats(items, 0.0),
+    )
     c = -1
     while c + 1 < clusters:
         c += 1
@@ -92,7 +100,10 @@ def _regroup(
                     members[start[clusters] + taken] = members[first + axis]
                     separators[separator_start[edges] + taken] = members[first + axis]
                     taken += 1
-            start[clusters + 1], separator_start[edges + 1] = start[clusters] + taken, separator_start[edges] + taken
+            start[clusters + 1], separator_start[edges + 1] = (
+                start[clusters] + taken,
+                separator_start[edges] + taken,
+            )
             place[factors + 2 * edges], place[factors + 2 * edges + 1] = clusters, c
             count_of[group], newest[clusters] = clusters, -1
             clusters, edges = clusters + 1, edges + 1

@@ -31,10 +31,13 @@ class Outcomes(NamedTuple):
     sweeps: Ints  # The sweep in which the case converged, or 0 if it did not, or a float left its range.
 
 
-def lanes_state(layout: Layout) -> State:
-    tables, clusters = lanes_array(layout.entries), len(layout.offsets)
-    totals, small, row, residual = map(lanes_array, [clusters, layout.largest_small, layout.longest_row, 1])
-    return State(tables, tables, totals, small, row, residual, np.empty(len(layout.edge_ports) + clusters))
+def lanes_state(*layouts: Layout) -> State:
+    """A state with room for any of these layouts."""
+    needs = [(x.entries, len(x.offsets), x.largest_small, x.longest_row, len(x.edge_ports)) for x in layouts]
+    entries, clusters, small, row, messages = np.max(needs, axis=0).tolist()
+    tables = lanes_array(entries)
+    scratch = lanes_array(small), lanes_array(row), lanes_array(1)
+    return State(tables, tables, lanes_array(clusters), *scratch, np.zeros(messages + clusters))
 
 
 @inlined

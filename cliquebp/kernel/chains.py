@@ -44,7 +44,9 @@ def _draw(walks: Ints, port: Any, state: State, seed: int) -> None:
 
 
 @kernel
-def step(rule: SumProduct, block: Block, state: State, seed: int, chains: Floats, marginals: Floats, sums: Floats) -> None:
+def step(
+    rule: SumProduct, block: Block, state: State, seed: int, chains: Floats, marginals: Floats, sums: Floats
+) -> None:
     """Redraws the free variables in ``chains``, which holds each variable's state as a point mass.
 
     Their marginals given the fixed variables go to ``marginals``, and are added to ``sums``.
@@ -65,7 +67,11 @@ def step(rule: SumProduct, block: Block, state: State, seed: int, chains: Floats
         drawn[place] = 0
     for k in range(len(block.outward) + len(block.free_ports)):
         sends = k < len(block.outward)
-        port = at(ports, PORT * block.outward[k]) if sends else at(block.free_ports, PORT * (k - len(block.outward)))
+        port = (
+            at(ports, PORT * block.outward[k])
+            if sends
+            else at(block.free_ports, PORT * (k - len(block.outward)))
+        )
         if drawn[port[PLACE]] >= 0:
             _draw(walks, port, state, seed)
             drawn[port[PLACE]] = -1

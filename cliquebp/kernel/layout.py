@@ -59,9 +59,10 @@ def lay_out(graph: ClusterGraph) -> Layout:
     records, ports, offsets, sweep, counts = _lay_out(
         *clusters, *separators[1:], *factors[1:], graph.ends, graph.home, forward, in_trees
     )
-    ports, messages, inputs = ports.reshape(-1, PORT), len(graph.ends), len(graph.ends) + len(graph.home)
-    by_kind = ports[:messages], ports[messages:inputs], ports[inputs:]
-    return Layout(records, *by_kind, offsets, sweep, forward, in_trees, *counts)
+    messages, inputs = len(graph.ends), len(graph.ends) + len(graph.home)
+    ports = ports.reshape(-1, PORT)
+    arrays = records, ports[:messages], ports[messages:inputs], ports[inputs:], offsets, sweep, forward
+    return Layout._make((*arrays, in_trees, *counts))
 
 
 @compiled
@@ -110,7 +111,10 @@ def _lay_out(
         c, scope, axes, size = cluster_of[number], at(alone, 0), 1, 1
         if number < messages:
             edge = forward[number >> 1] >> 1
-            scope, axes = at(separators, separator_start[edge]), separator_start[edge + 1] - separator_start[edge]
+            scope, axes = (
+                at(separators, separator_start[edge]),
+                separator_start[edge + 1] - separator_start[edge],
+            )
         elif number < inputs:
             f = number - messages
             scope, axes = at(scopes, scope_start[f]), scope_start[f + 1] - scope_start[f]

@@ -139,7 +139,7 @@ reaches = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">="
 
 @intrinsic
 def real(_context: Any, a: Any) -> Any:
-    """A wide number as the nearest finite float that is zero only if it is. Other numbers stay as they are."""
+    """A wide number as the nearest finite float that is zero only if it is. Others stay as they are."""
     return _operation(lambda _builder, a: a, wide.real, (types.float64 if a == types.complex128 else a)(a))
 
 
@@ -166,7 +166,7 @@ def constant(_context: Any, like: Any, value: Any) -> Any:
     return kind(like, types.float64), generate
 
 
-# The processor notes every underflow and overflow at no cost. These are FE_UNDERFLOW | FE_OVERFLOW of <fenv.h>.
+# The processor notes every underflow and overflow at no cost: FE_UNDERFLOW | FE_OVERFLOW of <fenv.h>.
 _RANGE_FLAGS = (
     0x06
     if sys.platform == "win32"

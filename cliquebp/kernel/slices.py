@@ -43,9 +43,16 @@ class Slices:
             start = starts(np.bincount(row_numbers(scopes.start)[kept], minlength=scopes.size))
             return Scopes(cards[variables], start, np.searchsorted(variables, scopes.members[kept]))
 
-        alone = local(Scopes(cards, np.arange(len(sliced) + 1), sliced), sliced[:0])  # Each needs some cluster.
-        clusters, separators = alone.extend(local(whole, sliced)), local(tree.separator_scopes.take(edges), sliced)
-        self.layout = lay_out(ClusterGraph(local(border, sliced[:0]), clusters, separators, pairs[edges].ravel(), place[homes]))
+        alone = local(
+            Scopes(cards, np.arange(len(sliced) + 1), sliced), sliced[:0]
+        )  # Each needs some cluster.
+        clusters, separators = (
+            alone.extend(local(whole, sliced)),
+            local(tree.separator_scopes.take(edges), sliced),
+        )
+        self.layout = lay_out(
+            ClusterGraph(local(border, sliced[:0]), clusters, separators, pairs[edges].ravel(), place[homes])
+        )
 
     def marginalize(self, numbers: Ints, inputs: dict[int, np.ndarray], sums: dict[int, np.ndarray]) -> bool:
         """Multiply ``inputs`` into these slices and add their marginals to ``sums``, both by border number.
@@ -55,20 +62,28 @@ class Slices:
         layout, arrays = self.layout, [*inputs.values(), *sums.values()]
         kind, border = arrays[0].dtype, [*inputs, *sums]
         messages = layout.sweep[: layout.in_trees] if list(sums) == [0] and 0 not in inputs else layout.sweep
-        scratch = [np.empty(size, kind) for size in (layout.entries, layout.largest_small, layout.longest_row)]
+        scratch = [
+            np.empty(size, kind) for size in (layout.entries, layout.largest_small, layout.longest_row)
+        ]
         addresses, ports = np.array([array.ctypes.data for array in arrays]), layout.factor_ports[border]
         step, in_range = max(1, 4_000_000 // layout.entries), True
         for first in range(0, len(numbers), step):
             progress.report("propagating", first / len(numbers))
             states = np.column_stack(np.unravel_index(numbers[first : first + step], self.shape))
             pieces = addresses + kind.itemsize * (states @ self.strides[:, border])
-            in_range &= _propagate(SumProduct(), layout, messages, (ports, pieces, len(inputs)), tuple(scratch))
+            in_range &= _propagate(
+                SumProduct(), layout, messages, (ports, pieces, len(inputs)), tuple(scratch)
+            )
         return in_range
 
 
 @kernel
 def _propagate(
-    rule: SumProduct, layout: Layout, messages: Ints, border: tuple[Ints, Ints, int], scratch: Sequence[np.ndarray]
+    rule: SumProduct,
+    layout: Layout,
+    messages: Ints,
+    border: tuple[Ints, Ints, int],
+    scratch: Sequence[np.ndarray],
 ) -> bool:
     """Messages are not scaled here, so that slices add up. Overwrites ``scratch``.
 

@@ -34,13 +34,13 @@ from cliquebp.kernel.numbers import (
 from cliquebp.kernel.walks import (
     CONSECUTIVE,
     CONSTANT,
+    ENTRYWISE,
     GROUPS,
     KIND,
     NOT_STORED,
     PLACE,
     PORT,
     REPEATS,
-    ENTRYWISE,
     SMALL,
     TABLE,
     WIDTH,
@@ -121,7 +121,10 @@ def add_down(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: Tab
     """Add each entry of β to its entry of ``sigma``. Overwrites ``row``."""
     if walk.kind == ENTRYWISE:
         for group in range(walk.groups):
-            entries, s = at(belief, walk.group_offsets[group]), group if walk.dense else walk.group_targets[group]
+            entries, s = (
+                at(belief, walk.group_offsets[group]),
+                group if walk.dense else walk.group_targets[group],
+            )
             total = sigma[s]
             for repeat in range(walk.repeats):
                 total = combine(rule, total, entries[walk.repeat_offsets[repeat]])
@@ -164,7 +167,10 @@ def multiply(belief: Table, walk: Walk, delta: Table, row: Table) -> None:
     """β ← β · δ. Overwrites ``belief`` and ``row``."""
     if walk.kind == ENTRYWISE:
         for group in range(walk.groups):
-            entries, factor = at(belief, walk.group_offsets[group]), delta[group if walk.dense else walk.group_targets[group]]
+            entries, factor = (
+                at(belief, walk.group_offsets[group]),
+                delta[group if walk.dense else walk.group_targets[group]],
+            )
             for repeat in range(walk.repeats):
                 i = walk.repeat_offsets[repeat]
                 entries[i] = times(entries[i], factor)
@@ -223,7 +229,13 @@ def divide_and_reset(
 
 @inlined
 def _update(
-    rule: SumProduct, memory: tuple[Table, ...], source: Any, outward: Walk, target: Any, inward: Walk, keep: bool
+    rule: SumProduct,
+    memory: tuple[Table, ...],
+    source: Any,
+    outward: Walk,
+    target: Any,
+    inward: Walk,
+    keep: bool,
 ) -> tuple[Number, Number, float]:
     """One message. Returns the source's total, and what ``divide_and_reset`` does."""
     tables, sources, sigma, row = memory

@@ -2,8 +2,8 @@
 
 The cluster's fastest axes form a *row*. Its other axes are either kept in the small table, and number the
 *groups* of rows, or dropped, and number the *repeats* within a group. Rows of one group are added, or
-multiplied by the same numbers, in SIMD; only the step from a row to the small table needs an index map. A
-small cluster is a single row.
+multiplied by the same numbers, in SIMD; only the step from a row to the small table needs an index map. In a
+small cluster each entry is a row of its own.
 
 A walk is a record of integers: the header below, the row's index map, each group's offset in the cluster,
 each group's offset in the small table, and each repeat's offset in the cluster.
@@ -16,7 +16,7 @@ from cliquebp.jit import at, inlined
 
 SIZE, WIDTH, GROUPS, REPEATS, KIND, HEADER = range(6)
 
-# The kinds of walk. The middle three have several rows, or long ones, and differ in the row's index map.
+# The kinds of walk. The middle three have rows of several entries, and differ in the row's index map.
 # A cluster that is not stored has no rows: see ``streaming``.
 ENTRYWISE, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
 
@@ -25,10 +25,12 @@ ENTRYWISE, MAPPED, CONSECUTIVE, CONSTANT, NOT_STORED = range(5)
 TABLE, WALK, SMALL, PLACE, PORT = range(5)
 
 _LONGEST_ROW = 2048
-_ALWAYS_SINGLE = 32
+_ALWAYS_ENTRYWISE = 32
 
 
 class Walk(NamedTuple):
+    """A record, with its parts unpacked as an ``ENTRYWISE`` walk has them."""
+
     record: Any
     size: int
     kind: int
@@ -37,14 +39,24 @@ class Walk(NamedTuple):
     group_offsets: Any
     group_targets: Any
     repeat_offsets: Any
-    dense: bool
+    dense: bool  # Whether the compiler may take it that ``group_targets`` is 0, 1, 2 ...
 
 
 @inlined
 def walk_of(walks: Ints, port: Any) -> Walk:
     record = at(walks, port[WALK])
     groups, offsets = record[GROUPS], at(record, HEADER + 1)
-    return Walk(record, record[SIZE], record[KIND], groups, record[REPEATS], offsets, at(offsets, groups), at(offsets, 2 * groups), False)
+    return Walk(
+        record,
+        record[SIZE],
+        record[KIND],
+        groups,
+        record[REPEATS],
+        offsets,
+        at(offsets, groups),
+        at(offsets, 2 * groups),
+        False,
+    )
 
 
 @inlined
@@ -64,17 +76,22 @@ def as_pair(walk: Walk) -> Walk:
 def choose_row(cards: Ints, strides: Ints, axes: int, size: int, header: Ints) -> int:
     """Fill in the header of the cheapest walk, and return how many slow axes stay outside the row.
 
-    ``strides`` are those of the small table, of ``size`` entries, or 0 for a dropped axis. Costs are rough processor cycles.
+    The small table has ``size`` entries and these ``strides``, 0 for a dropped axis. Costs are rough cycles.
     """
     entries, groups = 1, 1
     for axis in range(axes):
         entries *= cards[axis]
         groups *= cards[axis] if strides[axis] else 1
-    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = size, 1, groups * min(axes, 1), entries // groups
+    header[SIZE], header[WIDTH], header[GROUPS], header[REPEATS] = (
+        size,
+        1,
+        groups * min(axes, 1),
+        entries // groups,
+    )
     header[KIND] = ENTRYWISE if axes else NOT_STORED
     best, lowest = axes, 1.8 * entries + 10 * groups
     width, consecutive, constant = 1, True, True
-    for axis in range(axes - 1 if entries > _ALWAYS_SINGLE else -1, -1, -1):
+    for axis in range(axes - 1 if entries > _ALWAYS_ENTRYWISE else -1, -1, -1):
         if width > 1 and width * cards[axis] > _LONGEST_ROW:
             break
         consecutive &= strides[axis] == width
