@@ -134,39 +134,45 @@ ints: Callable[[Any, Any], Ints] = _allocator(types.int64)
 floats: Callable[[Any, Any], Floats] = _allocator(types.float64)
 
 
-class _CompileWatch(event.Listener):
-    """Says once that the package is compiling, and adds up how long that takes."""
+class _Pauses(event.Listener):
+    """A clock that stands still during events of one kind, which may nest."""
 
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self.began: list[float] = []
+    def __init__(self, kind: str) -> None:
+        self._seconds = 0.0
+        self._began: list[float] = []
+        event.register(kind, self)
+
+    def on_start(self, _event: Any) -> None:
+        self._began.append(time.perf_counter())
+
+    def on_end(self, _event: Any) -> None:
+        if len(self._began) == 1:
+            self._seconds += time.perf_counter() - self._began[0]
+        self._began.pop()
+
+    def __call__(self) -> float:
+        return min(self._began, default=time.perf_counter()) - self._seconds
+
+
+class _Notice(_Pauses):
+    """Also says, once, that the package is compiling."""
+
+    is_given = False
 
     def on_start(self, compilation: Any) -> None:
-        if _is_ours(compilation):
-            if not self.seconds and not self.began:
-                logging.getLogger("cliquebp").warning("cliquebp: compiling; later runs reuse the result")
-            self.began.append(time.perf_counter())
-
-    def on_end(self, compilation: Any) -> None:
-        if _is_ours(compilation):
-            began = self.began.pop()
-            if not self.began:
-                self.seconds += time.perf_counter() - began
+        super().on_start(compilation)
+        module = str(compilation.data["dispatcher"].py_func.__module__)
+        if not self.is_given and module.startswith("cliquebp."):
+            self.is_given = True
+            logging.getLogger("cliquebp").warning("cliquebp: compiling; later runs reuse the result")
 
 
-def _is_ours(compilation: Any) -> bool:
-    return str(compilation.data["dispatcher"].py_func.__module__).startswith("cliquebp.")
-
-
-_watch = _CompileWatch()
-event.register("numba:compile", _watch)
+# Seconds for deadlines: without compilation, which happens once after installing.
+clock = _Notice("numba:compile")
+# Seconds for timings: also without the loading of compiled code, which happens once in each process.
+stopwatch = _Pauses("numba:compiler_lock")
 
 
 @kernel
 def wake() -> None:
     """Nothing. But a process's first call of compiled code starts numba up, which takes half a second."""
-
-
-def clock() -> float:
-    """Seconds on a clock that stands still during compilation, for deadlines and timings."""
-    return min(_watch.began, default=time.perf_counter()) - _watch.seconds

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cliquebp import parallel, progress
-from cliquebp.jit import clock, wake
+from cliquebp.jit import clock, stopwatch, wake
 
 
 class OutOfTime(Exception):
@@ -31,7 +31,7 @@ class Budget:
     def left(self) -> float:
         """The work that is still affordable."""
         if self._work is not None:
-            return self._work - self.spent
+            return self._work - self.spent + 1  # Rounding must not cost a replay its last stage.
         return (self._seconds - (clock() - self._began)) * self._timed_work / self._timed_seconds
 
     @contextmanager
@@ -49,8 +49,8 @@ class Budget:
                 "improving", elapsed / self._seconds if self._work is None else self.spent / self._work
             )
 
-        began, before = clock(), self.spent
+        began, before = stopwatch(), self.spent
         with progress.watching(watch):
             yield
         self._timed_work += self.spent - before
-        self._timed_seconds += clock() - began
+        self._timed_seconds += stopwatch() - began

@@ -6,6 +6,7 @@ import numpy as np
 
 from cliquebp.arrays import Floats, Ints, row_numbers, starts
 from cliquebp.engines.iteration import DEFAULT, Iteration
+from cliquebp.engines.problem import Problem
 from cliquebp.engines.propagator import Propagator
 from cliquebp.engines.results import Assignment
 from cliquebp.engines.search import find_assignment
@@ -21,7 +22,13 @@ from cliquebp.model.nets import BayesNet, Model
 
 # A noisy gate's helper variables must be summed out, not maximised. Up to this size a full table does that.
 LARGEST_NOISY_TABLE = 2**21
-NOT_FOUND = "no assignment of positive probability was found; there may be none"
+
+
+class NotFound(CliqueBPError):
+    def __init__(
+        self, message: str = "no assignment of positive probability was found; there may be none"
+    ) -> None:
+        super().__init__(message)
 
 
 def max_product(
@@ -37,7 +44,7 @@ def max_product(
         if not (entries_at(factors, states).all() and beliefs[first + states].all()):
             beliefs[first + states] *= 1.001  # Ties go the way that the clusters chose.
             if (found := find_assignment(factors, beliefs)) is None:
-                raise CliqueBPError(NOT_FOUND)
+                raise NotFound
             states = found
     return Mode(
         propagator.outer_states(states, state_start), solution.log_z, solution.exact, solution.converged
@@ -55,6 +62,11 @@ def entries_at(factors: Factors, states: Ints) -> Floats:
     values = np.ones(factors.size)
     values[tabled] = factors.tables[(factors.table_start[:-1] + entry)[tabled]]
     return values
+
+
+def log_weight(problem: Problem, states: Ints) -> float:
+    weights = problem.weights[starts(problem.factors.cards)[:-1] + states]
+    return float(wide.logs(entries_at(problem.factors, states)).sum() + wide.logs(weights).sum())
 
 
 def most_probable(
@@ -85,7 +97,7 @@ def most_probable(
         zip(model.variables, map(tuple.__getitem__, labels, states.tolist()), strict=False)
     )
     assignment.exact, assignment.converged = mode.exact and not blurred, mode.converged
-    assignment.log_probability = _log_weight(model, np.arange(count), None, evidence, states)
+    assignment.log_probability = _declared_log_weight(model, np.arange(count), None, evidence, states)
     return assignment, bool(blurred)
 
 
@@ -102,7 +114,7 @@ def _noisy_chains(net: BayesNet, evidence: Evidence) -> list[int]:
     ]
 
 
-def _log_weight(
+def _declared_log_weight(
     model: Model, variables: Ints, chosen: Ints | None, evidence: Evidence, states: Ints
 ) -> float:
     """The log of the evidence on ``variables`` times the ``chosen`` factors as declared, by default all."""
@@ -126,6 +138,6 @@ def _climb(net: BayesNet, evidence: Evidence, states: Ints, blurred: list[int]) 
             before, scores = states[v], []
             for state in range(net.cpts.cards[v]):
                 states[v] = state
-                scores.append(_log_weight(net, np.array([v]), chosen, evidence, states))
+                scores.append(_declared_log_weight(net, np.array([v]), chosen, evidence, states))
             states[v] = np.argmax(scores) if max(scores) > scores[before] + 1e-12 else before
             improved |= states[v] != before

@@ -236,11 +236,11 @@ class Posterior(Mapping[Hashable, Marginal]):
     def summary(self) -> str:
         """One line that says how far the result can be trusted."""
         parts = [f"{'Exact' if self.exact else 'Approximate'} ({self.method})"]
-        if (not self.exact and self._solution.run is not None) or not self.converged:
-            verdict = "converged" if self.converged else "NOT CONVERGED"
+        verdict = "converged" if self.converged else "NOT CONVERGED"
+        if self.error_estimate is None:
             parts.append(f"{verdict} after {self.iterations} sweep{'s' * (self.iterations != 1)}")
-        if not self.exact and self.error_estimate is not None:
-            parts.append(f"estimated mean error {self.error_estimate:.2g}")
+        elif not self.exact:
+            parts += [verdict, f"estimated mean error {self.error_estimate:.2g}"]
         return ", ".join(parts) + f"; log evidence {round(self.log_evidence, 10) + 0:.6g}"
 
     def to_text(self, limit: int | None = None) -> str:
