@@ -134,7 +134,9 @@ def test_schedules_agree(schedule):
         default = cb.LoopyBP(model, tolerance=1e-9)
         edges = default.graph.edges
         own = [*edges, *((b, a) for a, b in edges)]
-        result = cb.LoopyBP(model, tolerance=1e-9, schedule=own if schedule == "own" else schedule).infer()
+        result = cb.LoopyBP(
+            model, tolerance=1e-9, damping=0, schedule=own if schedule == "own" else schedule
+        ).infer()
         assert result.converged
         np.testing.assert_allclose(result.values_by_state, default.infer().values_by_state, atol=1e-7)
         assert result.log_evidence == pytest.approx(default.infer().log_evidence)
@@ -149,3 +151,12 @@ def test_a_warm_start_reaches_the_same_result():
         warm, cold = engine.infer(*query, start=earlier), engine.infer(*query)
         np.testing.assert_allclose(warm.values_by_state, cold.values_by_state, atol=1e-8)
         assert warm.log_evidence == pytest.approx(cold.log_evidence)
+
+
+def test_collapsing_entries_do_not_fake_convergence_of_the_residual_schedule():
+    for seed in range(10):
+        net = cb.generators.planted_2sat(40, 80, seed=seed)
+        sweeps, residual = (
+            cb.LoopyBP(net, "bethe", schedule=name).infer() for name in ("sweeps", "residual")
+        )
+        np.testing.assert_allclose(residual.values_by_state, sweeps.values_by_state, atol=1e-4)

@@ -1,4 +1,4 @@
-"""Whose turn it is in ``AnytimeBP``: the search for an exact plan, propagation, sampling, or the exact run."""
+"""Whose turn it is in ``AnytimeBP``: the search for a plan, propagation, sampling, or the exact run."""
 
 import math
 

@@ -92,9 +92,10 @@ def _propagate(
     watch_range()
     walks, (ports, pieces, inputs) = layout.walks, border
     tables, sigma, row = table(scratch[0]), table(scratch[1]), table(scratch[2])
+    one = constant(tables, 1.0)
     for number in range(len(pieces)):
         for i in range(layout.entries):
-            tables[i] = constant(tables, 1.0)
+            tables[i] = one
         for k in range(inputs):
             port, piece = at(ports, PORT * k), table_at(tables, pieces[number, k])
             multiply(at(tables, port[TABLE]), walk_of(walks, port), piece, row)
@@ -102,7 +103,7 @@ def _propagate(
             source, target = at(layout.edge_ports, PORT * m), at(layout.edge_ports, PORT * (m ^ 1))
             mu, outward = at(tables, source[SMALL]), walk_of(walks, source)
             marginalize(rule, at(tables, source[TABLE]), outward, sigma, row)
-            divide_and_reset(rule, sigma, mu, mu, outward.size, constant(tables, float(outward.size)))
+            divide_and_reset(rule, sigma, mu, mu, outward.size, one, one)
             multiply(at(tables, target[TABLE]), walk_of(walks, target), sigma, row)
         for k in range(inputs, len(ports)):
             port, piece = at(ports, PORT * k), table_at(tables, pieces[number, k])

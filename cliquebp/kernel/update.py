@@ -200,17 +200,18 @@ def _multiply_rows(belief: Table, walk: Any, delta: Table, row: Table) -> None:
 
 @inlined
 def divide_and_reset(
-    rule: SumProduct, sigma: Table, mu: Table, before: Table, size: int, total: Number
+    rule: SumProduct, sigma: Table, mu: Table, before: Table, size: int, total: Number, goal: Number
 ) -> tuple[Number, float]:
     """δ = σ / μ and then μ ← σ, in one pass over memory. Overwrites ``sigma`` with δ, and ``mu``.
 
-    In flooding both of an edge's messages divide by μ as it was ``before`` the sweep, and μ takes both δ.
+    σ is first scaled from its ``total`` to ``goal``. In flooding both of an edge's messages divide by μ as it
+    was ``before`` the sweep, and μ takes both δ.
 
     Returns the residual, and the largest relative change of any entry. The residual is the total variation
     from μ to σ or, if that is less, the weighted growth of the fastest-growing entry: a tiny probability on
     its way up is not convergence.
     """
-    scale = over(constant(total, (1 - rule.damping) * size), total)
+    scale = over(times(goal, constant(total, 1 - rule.damping)), total)
     inertia, one = constant(total, rule.damping), real(constant(total, 1.0))
     moved = highest = change = constant(one, 0.0)
     for s in range(size):
@@ -235,17 +236,22 @@ def _update(
     outward: Walk,
     target: Any,
     inward: Walk,
-    keep: bool,
+    m: int,
 ) -> tuple[Number, Number, float]:
     """One message. Returns the source's total, and what ``divide_and_reset`` does."""
     tables, sources, sigma, row = memory
-    mu, size = at(tables, source[SMALL]), outward.size
+    mu, before, size = at(tables, source[SMALL]), at(sources, source[SMALL]), outward.size
+    goal = constant(mu, float(size))
+    if _floods(rule) and m & 1:  # If both directions corrected the scale of μ, it would swing for ever.
+        goal = constant(mu, 0.0)
+        for s in range(size):
+            goal = plus(goal, before[s])
 
     total = marginalize(rule, at(sources, source[TABLE]), outward, sigma, row)
-    residual, change = divide_and_reset(rule, sigma, mu, at(sources, source[SMALL]), size, total)
+    residual, change = divide_and_reset(rule, sigma, mu, before, size, total, goal)
     multiply(at(tables, target[TABLE]), inward, sigma, row)
 
-    if keep:
+    if m >= rule.first_kept and not m & 1:
         for s in range(size):
             mu[size + s] = times(mu[size + s], sigma[s])
     return total, residual, change
@@ -271,11 +277,10 @@ def pass_messages(rule: SumProduct, walks: Ints, ports: Ints, messages: Ints, st
         if received[source[PLACE]] - passed_on[m] <= rule.negligible:
             continue
         outward, inward = walk_of(walks, source), walk_of(walks, target)
-        keep = m >= rule.first_kept and not m & 1
         if is_pair(outward) and is_pair(inward):  # The same update, with its loops unrolled.
-            result = _update(rule, pair, source, as_pair(outward), target, as_pair(inward), keep)
+            result = _update(rule, pair, source, as_pair(outward), target, as_pair(inward), m)
         else:
-            result = _update(rule, memory, source, outward, target, inward, keep)
+            result = _update(rule, memory, source, outward, target, inward, m)
         table(state.totals)[source[PLACE]], residual, change = result
         worst = larger(worst, residual)
         passed_on[m] = received[source[PLACE]] - change * lag
