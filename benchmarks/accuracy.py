@@ -40,9 +40,8 @@ def bnlearn(seed: int) -> None:
         )
         if min(errors) > 1e-8:
             ratios.append(errors[0] / errors[1])
-    print(
-        f"\nBethe over clique, geometric mean of the {len(ratios)} where neither is exact: {statistics.geometric_mean(ratios):.3g}"
-    )
+    mean = statistics.geometric_mean(ratios)
+    print(f"\nBethe over clique, geometric mean of the {len(ratios)} where neither is exact: {mean:.3g}")
 
 
 def sat(seed: int) -> None:

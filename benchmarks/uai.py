@@ -2,9 +2,9 @@
 
     python benchmarks/uai.py FOLDER [--seconds 1 10] [--plot FILE] [--dampings 0 0.3]
 
-For NAME.uai or NAME.uai.gz the folder needs NAME.uai.MAR, and may have NAME.uai.evid and NAME.uai.PR. A family
-is the part of the name before the last underscore. The score is 100 max(0, 1 - error / error of a uniform
-guess). With a peers.tsv in the folder, its best_peer and libdai_bp columns are shown too.
+For NAME.uai or NAME.uai.gz the folder needs NAME.uai.MAR, and may have NAME.uai.evid and NAME.uai.PR. A
+family is the part of the name before the last underscore. The score is 100 max(0, 1 - error / error of a
+uniform guess). With a peers.tsv in the folder, its best_peer and libdai_bp columns are shown too.
 """
 
 import argparse

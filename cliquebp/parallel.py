@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TypeVar
 
 from cliquebp import progress
-from cliquebp.errors import OptionError
+from cliquebp.errors import require_whole
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -23,8 +23,7 @@ def thread_count(threads: int | None = None) -> int:
     """``threads``, or by default the number of cores that this process may use."""
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if not isinstance(threads, int) or threads < 1:
-        raise OptionError(f"threads must be a whole number from 1, not {threads!r}")
+    require_whole(1, threads=threads)
     return threads
 
 

@@ -29,6 +29,7 @@ from cliquebp.lab.sampling import sample_evidence
 from cliquebp.lab.sat.result import SatResult
 from cliquebp.lab.sat.solving import solve_sat
 from cliquebp.lab.stepping.stepper import Stepper
+from cliquebp.lab.warming import warm_up
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import And, Factor, Node, NoisyMax, NoisyOr, Or
@@ -84,4 +85,5 @@ __all__ = [
     "solve_sat",
     "to_dot",
     "to_pgmpy",
+    "warm_up",
 ]

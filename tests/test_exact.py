@@ -154,7 +154,7 @@ def test_min_fill_adds_no_edge_to_a_chordal_graph():
 def test_the_limit_on_work():
     with pytest.raises(cb.TooLargeError):
         cb.JunctionTree(dense(0), max_work=1e5).infer()
-    with pytest.raises(cb.OptionError, match="memory must be at least"):
+    with pytest.raises(cb.OptionError, match="memory, in bytes, must be a number of at least"):
         cb.JunctionTree(dense(0), memory=100)
 
 

@@ -11,22 +11,8 @@ import cliquebp as cb
 
 PACKAGE = Path(cb.__file__).parent
 # A part may import from itself and from those after it.
-LAYERS = [
-    *[
-        "__main__",
-        "__init__",
-        "public",
-        "cli",
-        "pgmpy",
-        "lab",
-        "formats",
-        "engines",
-        "kernel",
-        "graph",
-        "model",
-    ],
-    *["parallel", "progress", "memory", "jit", "arrays", "errors", "version"],
-]
+LAYERS = ["__main__", "__init__", "public", "cli", "pgmpy", "lab", "formats", "engines", "kernel", "graph"]
+LAYERS += ["model", "parallel", "progress", "memory", "jit", "tabular", "arrays", "errors", "version"]
 # Reading a file needs no inference.
 SKIPPED = {"formats": {"engines", "kernel", "graph"}}
 

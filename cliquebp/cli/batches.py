@@ -14,7 +14,7 @@ from cliquebp.engines.base import Engine
 from cliquebp.errors import ConvergenceWarning
 from cliquebp.formats.cases import Cases
 from cliquebp.formats.cells import csv_cell
-from cliquebp.lab.tabular import counted
+from cliquebp.tabular import counted
 
 if TYPE_CHECKING:
     import pandas

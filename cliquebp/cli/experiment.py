@@ -16,7 +16,7 @@ from cliquebp.lab.experiments import journal
 from cliquebp.lab.experiments.running import EXACT_LIMIT, experiment_rows
 from cliquebp.lab.experiments.trials import Source
 from cliquebp.lab.generators import GENERATORS
-from cliquebp.lab.tabular import counted
+from cliquebp.tabular import counted
 
 
 def _usage(name: str) -> str:

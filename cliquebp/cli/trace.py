@@ -5,7 +5,7 @@ from cliquebp.cli.console import show_lines
 from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.loopy import BUILDERS
 from cliquebp.lab.stepping.trace import trace
-from cliquebp.lab.tabular import printable
+from cliquebp.tabular import printable
 
 EXAMPLES = """\
 examples:

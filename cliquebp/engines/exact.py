@@ -41,7 +41,7 @@ class JunctionTree(Engine):
     def __init__(self, model: Model | Any, *, max_work: float = 2e11, memory: float | None = None) -> None:
         super().__init__(model)
         self.max_work = positive("max_work", max_work)
-        self.memory = None if memory is None else positive("memory", memory, 2**24)
+        self.memory = None if memory is None else positive("memory, in bytes,", memory, 2**24)
 
     @cached_property
     def propagator(self) -> Propagator:
@@ -103,7 +103,7 @@ class JunctionTree(Engine):
             size = f"{bound}2^{math.log2(entries):.0f} entries ({memory.describe(8 * entries)})"
             raise TooLargeError(
                 f"exact inference is too large here: the junction tree has {size}; "
-                "use AnytimeBP or LoopyBP for an approximate answer"
+                "use AnytimeBP or LoopyBP for an approximate answer, or a larger max_work"
             )
         return planner
 

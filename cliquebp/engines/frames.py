@@ -38,9 +38,14 @@ def encode_cases(model: Model, cases: pandas.DataFrame) -> tuple[list[int], Ints
     """Each column's variable, the distinct rows as state numbers or -1, and which of them each case is."""
     if not isinstance(cases, pandas.DataFrame):
         raise EvidenceError(f"give the cases as a pandas DataFrame, not as {type(cases).__name__}")
-    names = [
-        name if name in model.names.positions else variable_from_text(model, str(name)) for name in cases
-    ]
+    try:
+        names = [
+            name if name in model.names.positions else variable_from_text(model, str(name)) for name in cases
+        ]
+    except EvidenceError as error:
+        raise EvidenceError(
+            f"a column is an {error} (move a column of case names to the frame's index)"
+        ) from None
     variables = positions(model, names)
     codes = np.empty((len(variables), len(cases)), np.int64)
     keys, span = np.zeros(len(cases), np.int64), 1

@@ -101,16 +101,16 @@ class Inspection:
             self.message(message),
         )
         damping = float(self._options.damping or 0) if number[0] >= 2 * run.layout.in_trees else 0.0
+        before = self.separator(message)
         residual = run.send(number, run.rule._replace(damping=damping)) / (1 - damping)
         log_total = float(wide.logs(run.state.totals[run.layout.edge_ports[number[0], PLACE]]))
         if log_total == -math.inf:
             raise ImpossibleEvidenceError
         size = earlier.logs.size
         scale = self._belief_scales[source] + log_total - math.log(size)
-        delta = Scaled(
-            wide.logs(run.state.small[:size]).reshape(earlier.logs.shape),
-            scale - self._separator_scales[edge],
-        )
+        # δ = σ / μ with 0/0 = 0. It is read off the separator, since the kernel may keep it in registers.
+        divisor = np.where(before.logs > -np.inf, before.logs, np.inf)
+        delta = Scaled(self.separator(message).logs - divisor, scale - before.log_scale)
         self._separator_scales[edge] = scale
         self._belief_scales[target] += delta.log_scale
         self._messages[message] = Scaled(earlier.logs + delta.logs, earlier.log_scale + delta.log_scale)

@@ -10,7 +10,7 @@ import numpy as np
 from cliquebp import progress
 from cliquebp.arrays import Floats, Ints
 from cliquebp.engines.oscillation import WINDOW, Damper
-from cliquebp.errors import OptionError, choices
+from cliquebp.errors import OptionError, choices, require_whole
 from cliquebp.kernel.run import Run
 from cliquebp.kernel.update import Flooding, SumProduct
 
@@ -31,8 +31,7 @@ class Iteration:
     def __post_init__(self) -> None:
         if not (isinstance(self.tolerance, _REAL) and 0 <= self.tolerance < 1):
             raise OptionError(f"tolerance must be at least 0 and below 1, not {self.tolerance!r}")
-        if not (isinstance(self.max_iterations, int | np.integer) and self.max_iterations >= 1):
-            raise OptionError(f"max_iterations must be a whole number from 1, not {self.max_iterations!r}")
+        require_whole(1, max_iterations=self.max_iterations)
         if not (self.damping is None or (isinstance(self.damping, _REAL) and 0 <= self.damping < 1)):
             raise OptionError(f"damping must be at least 0 and below 1, not {self.damping!r}")
         if isinstance(self.schedule, str) and self.schedule not in SCHEDULES:

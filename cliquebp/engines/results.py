@@ -12,6 +12,7 @@ from cliquebp.engines.solution import Solution
 from cliquebp.errors import EvidenceError, choices
 from cliquebp.model.evidence import Evidence, positions
 from cliquebp.model.variables import States
+from cliquebp.tabular import Row, counted, html_table, printable, text_lines
 
 if TYPE_CHECKING:
     import pandas
@@ -73,7 +74,9 @@ class Marginal:
             raise EvidenceError(f"the states of {self.variable!r} are not numbers") from None
 
     def __str__(self) -> str:
-        shown = "  ".join(f"{state} {format_probability(p)}" for state, p in islice(self.items(), 12))
+        shown = "  ".join(
+            f"{printable(state)} {format_probability(p)}" for state, p in islice(self.items(), 12)
+        )
         return shown + ("  ..." if len(self) > 12 else "")
 
     def __repr__(self) -> str:
@@ -106,9 +109,9 @@ class Joint:
 
     def __repr__(self) -> str:
         cases = islice(zip(product(*self.states), self.values.flat, strict=True), _PRINTED_ROWS)
-        rows = [(", ".join(map(str, labels)), format_probability(p)) for labels, p in cases]
+        rows: list[Row] = [(", ".join(map(printable, labels)), format_probability(p)) for labels, p in cases]
         title = f"Joint of {', '.join(map(str, self.variables))} ({'exact' if self.exact else 'approximate'})"
-        return _columns(title, rows, self.values.size)
+        return _text(title, rows, self.values.size)
 
 
 class Assignment(dict[Hashable, Hashable]):
@@ -238,33 +241,29 @@ class Posterior(Mapping[Hashable, Marginal]):
         parts = [f"{'Exact' if self.exact else 'Approximate'} ({self.method})"]
         verdict = "converged" if self.converged else "NOT CONVERGED"
         if self.error_estimate is None:
-            parts.append(f"{verdict} after {self.iterations} sweep{'s' * (self.iterations != 1)}")
+            parts.append(f"{verdict} after {counted(self.iterations, 'sweep')}")
         elif not self.exact:
             parts += [verdict, f"estimated mean error {self.error_estimate:.2g}"]
         return ", ".join(parts) + f"; log evidence {round(self.log_evidence, 10) + 0:.6g}"
 
     def to_text(self, limit: int | None = None) -> str:
         """The summary and a line for each variable, or for the first ``limit``."""
-        return _columns(self.summary, self._rows(limit), len(self))
+        return _text(self.summary, self._rows(limit), len(self))
 
     def __repr__(self) -> str:
         return self.to_text(_PRINTED_ROWS)
 
     def _repr_html_(self) -> str:
-        rows = [*self._rows(_PRINTED_ROWS), *_more(len(self) - _PRINTED_ROWS)]
-        row = '<tr><th>{}</th><td style="text-align:left;white-space:pre">{}</td></tr>'
-        cells = "".join(row.format(html.escape(name), html.escape(text)) for name, text in rows)
-        return f"<p>{html.escape(self.summary)}</p><table>{cells}</table>"
+        rows = _with_rest(self._rows(_PRINTED_ROWS), len(self))
+        return f"<p>{html.escape(self.summary)}</p>{html_table([['variable', 'marginal'], *rows])}"
 
-    def _rows(self, limit: int | None) -> list[tuple[str, str]]:
-        return [(str(variable), str(self[variable])) for variable in islice(self, limit)]
+    def _rows(self, limit: int | None) -> list[Row]:
+        return [(printable(variable), str(self[variable])) for variable in islice(self, limit)]
 
 
-def _more(count: int) -> list[tuple[str, str]]:
-    return [("...", f"and {count:,} more")] if count > 0 else []
+def _with_rest(rows: list[Row], total: int) -> list[Row]:
+    return rows if len(rows) == total else [*rows, ("...", f"and {total - len(rows):,} more")]
 
 
-def _columns(title: str, rows: list[tuple[str, str]], total: int) -> str:
-    rows = rows + _more(total - len(rows))
-    width = max((len(name) for name, _ in rows), default=0)
-    return "\n".join([title, *(f"{name:<{width}}  {text}" for name, text in rows)])
+def _text(title: str, rows: list[Row], total: int) -> str:
+    return "\n".join([printable(title), *text_lines(_with_rest(rows, total))])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cliquebp import tabular
 from cliquebp.arrays import Floats, Ints
 from cliquebp.engines.anytime import AnytimeBP
 from cliquebp.engines.base import Engine
@@ -15,12 +16,11 @@ from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.results import Marginal, Posterior, format_probability
 from cliquebp.errors import OptionError, TooLargeError, choices, positive
-from cliquebp.jit import clock
-from cliquebp.lab import metrics, pgmpy_reference, tabular
-from cliquebp.lab.tabular import Row
-from cliquebp.model.cnf import sat_net
+from cliquebp.jit import stopwatch
+from cliquebp.lab import metrics, pgmpy_reference
 from cliquebp.model.evidence import Likelihoods, Observations, encode
 from cliquebp.model.nets import Model, as_model
+from cliquebp.tabular import Row
 
 if TYPE_CHECKING:
     import pandas
@@ -115,9 +115,9 @@ class Comparison:
         def measure(build: Callable[[], Engine]) -> tuple[float, float]:
             times: list[float] = []
             while len(times) < 5 and sum(times) < 0.05:  # One timing of a short run is mostly noise.
-                began = clock()
+                began = stopwatch()
                 solution = build().solve(encoded, None)
-                times.append(clock() - began)
+                times.append(stopwatch() - began)
             found = metrics.errors(truth, solution.marginals, model.state_start, self.scored)
             return min(times), 0 if solution.exact else found.summary()["mean_hellinger"]
 
@@ -219,10 +219,9 @@ def compare(
         raise OptionError(f"cannot compare against {against!r}; {choices(against, REFERENCES)}")
     model, exact_limit = as_model(model), positive("exact_limit", exact_limit)
     encoded = encode(model, evidence, likelihoods)
-    warm_up()
-    began = clock()
+    began = stopwatch()
     loopy = LoopyBP(model, **options).infer(evidence, likelihoods)
-    seconds, exact, refusal = clock() - began, None, ""
+    seconds, exact, refusal = stopwatch() - began, None, ""
     try:
         if against == "pgmpy":
             exact = _from_pgmpy(model, *pgmpy_reference.eliminate(model, encoded, exact_limit))
@@ -238,18 +237,10 @@ def compare(
 def junction_tree_reference(
     model: Model, evidence: Observations | None, likelihoods: Likelihoods | None, max_work: float
 ) -> Reference:
-    began = clock()
+    began = stopwatch()
     post = JunctionTree(model, max_work=max_work).infer(evidence, likelihoods)
-    seconds = clock() - began
+    seconds = stopwatch() - began
     return Reference(post.method, post, post.values_by_state, post.log_evidence, post.largest_table, seconds)
-
-
-@functools.cache
-def warm_up() -> None:
-    """Load the compiled code, which takes far longer than a small query and would be timed with the first."""
-    loop = sat_net([[1, 2], [2, 3], [1, 3]])
-    for engine in LoopyBP(loop), JunctionTree(loop), AnytimeBP(loop):
-        engine.infer(likelihoods={1: [1, 2]})
 
 
 def _from_pgmpy(model: Model, values: Floats, largest_table: int, seconds: float) -> Reference:

@@ -15,10 +15,10 @@ from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.scopes import Scopes
-from cliquebp.lab.tabular import Row, count, printable, text_lines
 from cliquebp.model.cnf import SatNet
 from cliquebp.model.evidence import Evidence, Observations, encode
 from cliquebp.model.nets import BayesNet, Model, as_model
+from cliquebp.tabular import Row, count, printable, text_lines
 
 _WORK_PER_SECOND = 1e9
 # The engine's search grows with the cost of the tree. Beyond this cost only its first second or so is made.

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from cliquebp.graph.cluster_graph import ClusterGraph
-from cliquebp.lab.tabular import printable
 from cliquebp.model.nets import Model, as_model
+from cliquebp.tabular import printable
 
 # Graphviz reads escapes such as \N, and entities such as &lt;, in a quoted label.
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})

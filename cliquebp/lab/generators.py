@@ -8,8 +8,7 @@ import numpy as np
 
 from cliquebp import memory
 from cliquebp.arrays import Bools, Ints, starts
-from cliquebp.errors import OptionError
-from cliquebp.lab.options import require_whole
+from cliquebp.errors import OptionError, require_whole
 from cliquebp.model.cnf import Chances, SatNet, sat_net
 from cliquebp.model.factors import Factors
 from cliquebp.model.gates import LARGEST_TABLE, Gate

@@ -9,7 +9,7 @@ from cliquebp import memory, progress
 from cliquebp.arrays import Floats
 from cliquebp.errors import TooLargeError
 from cliquebp.formats import to_pgmpy
-from cliquebp.jit import clock
+from cliquebp.jit import stopwatch
 from cliquebp.lab.metrics import open_variables
 from cliquebp.model.evidence import Evidence
 from cliquebp.model.nets import BayesNet, Model
@@ -42,10 +42,10 @@ def eliminate(model: Model, evidence: Evidence, max_work: float) -> tuple[Floats
             raise TooLargeError(f"pgmpy's queries would take at least {work:.1e} operations")
     for done, v in enumerate(asked):
         progress.report("pgmpy", done / len(asked))
-        began = clock()
+        began = stopwatch()
         with np.errstate(all="ignore"):
             weights = engine.query([model.variables[v]], observed, show_progress=False).values
-        seconds += clock() - began
+        seconds += stopwatch() - began
         if not 0 < weights.sum() < np.inf:
             raise TooLargeError("pgmpy's numbers left the range of float64, or the evidence is impossible")
         marginals[bounds[v] : bounds[v + 1]] = weights / weights.sum()

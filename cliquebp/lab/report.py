@@ -9,7 +9,7 @@ from cliquebp.lab import pictures
 from cliquebp.lab.comparison import Comparison
 from cliquebp.lab.costs import size_rows
 from cliquebp.lab.pictures.canvas import to_svg
-from cliquebp.lab.tabular import html_table, printable
+from cliquebp.tabular import html_table, printable
 from cliquebp.version import __version__
 
 if TYPE_CHECKING:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import ApproximationWarning, ConvergenceWarning, OptionError
+from cliquebp.errors import ApproximationWarning, ConvergenceWarning, OptionError, require_whole
 from cliquebp.graph.scopes import Scopes
-from cliquebp.lab.options import require_whole
 from cliquebp.model.factors import Factors
 from cliquebp.model.nets import BayesNet, Model, as_model
 

@@ -11,19 +11,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from cliquebp import progress
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import OptionError, TooLargeError, positive
+from cliquebp.errors import OptionError, TooLargeError, positive, require_whole
 from cliquebp.formats import load
 from cliquebp.formats.cells import inert
 from cliquebp.formats.files import AnyPath
-from cliquebp.jit import clock
+from cliquebp.jit import stopwatch
 from cliquebp.lab import metrics, sampling
-from cliquebp.lab.comparison import Reference, junction_tree_reference, warm_up
+from cliquebp.lab.comparison import Reference, junction_tree_reference
 from cliquebp.lab.experiments.journal import COLUMNS, Row
-from cliquebp.lab.options import require_whole
-from cliquebp.lab.tabular import printable
 from cliquebp.model.cnf import sat_net
 from cliquebp.model.evidence import encode
 from cliquebp.model.nets import Model, as_model
+from cliquebp.tabular import printable
 from cliquebp.version import __version__
 
 # A model, a file, or a function that makes a model from the keyword argument ``seed``.
@@ -116,15 +115,14 @@ class Trial:
             model = as_model(source(seed=self.seed) if callable(source) else source)
         if observe is None:
             observe = 0.5 if sampling.samples_forward(model) else 0
-        warm_up()
         return _Problem(model, sampling.sample_evidence(model, self.seed, observe), self.plan.exact_limit)
 
     def _measure(self, problem: "_Problem", setting: Setting) -> dict[str, Any]:
         model, exact = problem.model, problem.exact()
-        began = clock()
+        began = stopwatch()
         solution = self.plan.engine(model, setting, self.seed).solve(problem.encoded, None)
         values = {
-            "seconds": clock() - began,
+            "seconds": stopwatch() - began,
             "variables": len(model.variables),
             "observed": len(problem.evidence),
             "exact": solution.exact,

@@ -11,7 +11,7 @@ from cliquebp.engines.results import Posterior
 from cliquebp.errors import OptionError, TooLargeError
 from cliquebp.lab.comparison import Comparison
 from cliquebp.lab.pictures import canvas
-from cliquebp.lab.tabular import counted, printable, shortened
+from cliquebp.tabular import counted, printable, shortened
 
 if TYPE_CHECKING:
     import pandas

@@ -8,7 +8,7 @@ import numpy as np
 
 from cliquebp.arrays import Floats
 from cliquebp.lab.pictures import canvas
-from cliquebp.lab.tabular import shortened
+from cliquebp.tabular import shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,9 +11,9 @@ from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.lab.costs import planned_tree
 from cliquebp.lab.pictures import canvas, placement
 from cliquebp.lab.pictures.diagram import Box, Diagram, draw, sizes
-from cliquebp.lab.tabular import count, counted
 from cliquebp.model.evidence import Observations, encode
 from cliquebp.model.nets import BayesNet, Model, as_model
+from cliquebp.tabular import count, counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

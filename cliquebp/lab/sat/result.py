@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from cliquebp.engines.results import Posterior
-from cliquebp.lab.tabular import counted
+from cliquebp.tabular import counted
 
 _PRINTED_VARIABLES = 40
 _VERDICTS = {True: "Satisfiable", False: "Unsatisfiable", None: "Unknown (no solution found, none ruled out)"}

@@ -14,10 +14,10 @@ from cliquebp.engines.inspection import Inspection, Scaled
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.lab.stepping.steps import Step, Table
-from cliquebp.lab.tabular import printable
 from cliquebp.model.evidence import Likelihoods, Observations, encode, positions
 from cliquebp.model.nets import Model
 from cliquebp.model.variables import States
+from cliquebp.tabular import printable
 
 # A cluster's number, a list of its variables, or the name of its one variable.
 Cluster = Any

@@ -8,8 +8,8 @@ from itertools import islice, product
 from cliquebp.arrays import Floats
 from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, TooLargeError, choices
 from cliquebp.kernel import wide
-from cliquebp.lab.tabular import printable
 from cliquebp.model.variables import States
+from cliquebp.tabular import printable
 
 _ROWS, _COLUMNS = 32, 12
 _LARGEST_LOG = 700

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.errors import TooLargeError
-from cliquebp.lab.options import require_whole
+from cliquebp.errors import TooLargeError, require_whole
 from cliquebp.lab.stepping.stepper import Stepper
 from cliquebp.model.evidence import Observations
 from cliquebp.model.nets import Model
