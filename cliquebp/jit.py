@@ -5,7 +5,6 @@ and the two allocators below, which compile quickly, and leaves sorting and fanc
 """
 
 import functools
-import inspect
 import logging
 import time
 import zlib
@@ -30,14 +29,15 @@ _BARE = {"_nrt": False}
 
 
 @functools.cache
-def _fingerprint(folder: Path) -> int:
-    sources = [Path(__file__), *sorted(folder.glob("*.py"))]
-    return zlib.crc32(b"".join(path.read_bytes() for path in sources))
+def _fingerprint() -> int:
+    """Of all the sources with compiled code."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return zlib.crc32(b"".join(source for source in sources if b"cliquebp.jit" in source))  # This one too.
 
 
 def _cached(function: Function, **options: Any) -> Function:
     # numba watches only a function's own file, but the code of its callees is cached with it.
-    function.__qualname__ += f"_{_fingerprint(Path(inspect.getfile(function)).parent):08x}"
+    function.__qualname__ += f"_{_fingerprint():08x}"
     return numba.njit(cache=True, **_OPTIONS, **options)(function)
 
 

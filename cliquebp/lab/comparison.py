@@ -2,9 +2,10 @@
 
 import functools
 import html
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.results import Marginal, Posterior, format_probability
-from cliquebp.errors import OptionError, TooLargeError, choices, positive
+from cliquebp.errors import ConvergenceWarning, OptionError, TooLargeError, choices, positive
 from cliquebp.jit import stopwatch
 from cliquebp.lab import metrics, pgmpy_reference
 from cliquebp.model.evidence import Likelihoods, Observations, encode
@@ -24,6 +25,8 @@ from cliquebp.tabular import Row
 
 if TYPE_CHECKING:
     import pandas
+
+Result = TypeVar("Result")
 
 REFERENCES = ("junction-tree", "pgmpy")
 EXACT_LIMIT = 1e10  # In units of work: about ten seconds on two cores.
@@ -113,13 +116,9 @@ class Comparison:
         encoded = encode(model, self.evidence, self.likelihoods)
 
         def measure(build: Callable[[], Engine]) -> tuple[float, float]:
-            times: list[float] = []
-            while len(times) < 5 and sum(times) < 0.05:  # One timing of a short run is mostly noise.
-                began = stopwatch()
-                solution = build().solve(encoded, None)
-                times.append(stopwatch() - began)
+            seconds, solution = _timed(lambda: build().solve(encoded, None))
             found = metrics.errors(truth, solution.marginals, model.state_start, self.scored)
-            return min(times), 0 if solution.exact else found.summary()["mean_hellinger"]
+            return seconds, 0 if solution.exact else found.summary()["mean_hellinger"]
 
         rows, sweeps = [], self.loopy.iterations
         for limit in [*(2**k for k in range((sweeps - 1).bit_length())), sweeps]:
@@ -219,9 +218,8 @@ def compare(
         raise OptionError(f"cannot compare against {against!r}; {choices(against, REFERENCES)}")
     model, exact_limit = as_model(model), positive("exact_limit", exact_limit)
     encoded = encode(model, evidence, likelihoods)
-    began = stopwatch()
-    loopy = LoopyBP(model, **options).infer(evidence, likelihoods)
-    seconds, exact, refusal = stopwatch() - began, None, ""
+    seconds, loopy = _timed(lambda: LoopyBP(model, **options).infer(evidence, likelihoods))
+    exact, refusal = None, ""
     try:
         if against == "pgmpy":
             exact = _from_pgmpy(model, *pgmpy_reference.eliminate(model, encoded, exact_limit))
@@ -237,10 +235,20 @@ def compare(
 def junction_tree_reference(
     model: Model, evidence: Observations | None, likelihoods: Likelihoods | None, max_work: float
 ) -> Reference:
-    began = stopwatch()
-    post = JunctionTree(model, max_work=max_work).infer(evidence, likelihoods)
-    seconds = stopwatch() - began
+    seconds, post = _timed(lambda: JunctionTree(model, max_work=max_work).infer(evidence, likelihoods))
     return Reference(post.method, post, post.values_by_state, post.log_evidence, post.largest_table, seconds)
+
+
+def _timed(work: Callable[[], Result]) -> tuple[float, Result]:
+    """One timing of a short run is mostly noise and first imports, so such a run is repeated in silence."""
+    began, result = stopwatch(), work()
+    seconds = stopwatch() - began
+    if seconds < 0.25:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            began = stopwatch()
+            work()
+        seconds = min(seconds, stopwatch() - began)
+    return seconds, result
 
 
 def _from_pgmpy(model: Model, values: Floats, largest_table: int, seconds: float) -> Reference:
