@@ -46,5 +46,6 @@ def is_time_for_exact(planner: Planner, budget: Budget, next_work: float) -> boo
     cost, left = planner.cost, budget.left
     if not budget.is_timed:
         return cost <= left and (planner.is_satisfied or left - next_work < cost)
-    has_fallback = cost < left / 2 or budget.spent > cost / 10 or next_work == math.inf
-    return cost < 1.1 * left and has_fallback and (planner.is_satisfied or not left - next_work > 1.5 * cost)
+    has_fallback = cost < left / 2 or budget.spent - planner.spent > cost / 15
+    is_urgent = not left - next_work > (1.5 if has_fallback else 1) * cost
+    return cost < 1.1 * left and (is_urgent or (has_fallback and planner.is_satisfied))

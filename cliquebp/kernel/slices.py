@@ -66,7 +66,7 @@ class Slices:
             np.empty(size, kind) for size in (layout.entries, layout.largest_small, layout.longest_row)
         ]
         addresses, ports = np.array([array.ctypes.data for array in arrays]), layout.factor_ports[border]
-        step, in_range = max(1, 4_000_000 // layout.entries), True
+        step, in_range = max(1, 1_000_000 // layout.entries), True
         for first in range(0, len(numbers), step):
             progress.report("propagating", first / len(numbers))
             states = np.column_stack(np.unravel_index(numbers[first : first + step], self.shape))

@@ -30,4 +30,5 @@ def warm_up() -> None:
             LoopyBP(dense, max_table=64).most_probable()
         JunctionTree(small).infer(targets=[1])
         LoopyBP(small).infer_batch(pandas.DataFrame({1: [True]}))
+        LoopyBP(random_ksat(12, 200, k=3, noise=0.9)).infer()
         AnytimeBP(random_ksat(200, 400, k=3), work=5e8).infer()
