@@ -1,10 +1,12 @@
 """What the benchmarks share: the bnlearn nets, timing, and running a peer under limits."""
 
+import contextlib
 import importlib.util
 import multiprocessing
 import resource
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -53,7 +55,9 @@ def limited(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def _call(sender: Any, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (PEER_BYTES, PEER_BYTES))
-    sender.send(function(*arguments))
+    warnings.simplefilter("ignore", FutureWarning)
+    with contextlib.suppress(MemoryError):
+        sender.send(function(*arguments))
 
 
 def hellinger(model: cb.Model, evidence: dict[Any, Any], exact: np.ndarray, found: np.ndarray) -> float:

@@ -151,6 +151,13 @@ def test_min_fill_adds_no_edge_to_a_chordal_graph():
         assert junction_tree(scopes, min_fill(scopes).variables).largest_table == scopes.entries().max()
 
 
+def test_a_run_that_outgrows_its_estimate_is_given_up():
+    net = cb.generators.random_ksat(70, 200, k=3, seed=0)
+    planner = cb.JunctionTree(net).plan(Problem.of(net, encode(net, None), None))
+    with pytest.raises(cb.TooLargeError):
+        cb.JunctionTree(net, max_work=1e6).solve_planned(planner)
+
+
 def test_the_limit_on_work():
     with pytest.raises(cb.TooLargeError):
         cb.JunctionTree(dense(0), max_work=1e5).infer()

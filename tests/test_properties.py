@@ -160,3 +160,12 @@ def test_collapsing_entries_do_not_fake_convergence_of_the_residual_schedule():
             cb.LoopyBP(net, "bethe", schedule=name).infer() for name in ("sweeps", "residual")
         )
         np.testing.assert_allclose(residual.values_by_state, sweeps.values_by_state, atol=1e-4)
+
+
+def test_ties_in_a_loopy_mode_go_one_way():
+    cells = [(row, column) for row in range(5) for column in range(5)]
+    pairs = [(a, b) for a in cells for b in [(a[0] + 1, a[1]), (a[0], a[1] + 1)] if b in cells]
+    model = cb.MarkovNetwork(
+        dict.fromkeys(cells, (0, 1)), [cb.Factor(pair, [[1, 2], [2, 1]]) for pair in pairs]
+    )
+    assert cb.LoopyBP(model).most_probable().log_probability == pytest.approx(len(pairs) * np.log(2))

@@ -50,7 +50,9 @@ class AnytimeBP(Engine):
         super().__init__(model)
         self.seconds = positive("seconds", seconds)
         self.work = None if work is None else positive("work", work)
-        self._exact = JunctionTree(self.model, memory=memory)
+        # A deadline stops an exact run whose cost was underestimated. With no clock, this limit does.
+        limit = math.inf if self.work is None else 15 * max(self.work, AT_ONCE)
+        self._exact = JunctionTree(self.model, max_work=limit, memory=memory)
 
     def answer(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
         best = next(answers := self._answers(evidence, targets))

@@ -30,16 +30,24 @@ class Outcome(NamedTuple):
     branches: int = 1
 
 
-def run_plan(planner: Planner, leaf: Callable[[Propagator], Outcome]) -> Outcome:
-    """``leaf`` solves one branch. Branches are mixed in a fixed order, so threads change nothing."""
+def run_plan(planner: Planner, leaf: Callable[[Propagator], Outcome], max_work: float) -> Outcome:
+    """``leaf`` solves one branch. Branches are mixed in a fixed order, so threads change nothing.
+
+    Where zeros spread, a plan's cost is only a guess. A run that takes twice ``max_work`` is given up.
+    """
     if planner.is_small:
         return leaf(planner.small_tree())
     assert planner.best is not None
-    mix = _better if planner.problem.maximize else _mixture
+    mix, spent = _better if planner.problem.maximize else _mixture, 0.0
 
     def outcomes(plan: Plan, may_split: bool) -> Iterator[Outcome]:
+        nonlocal spent
         progress.report("propagating", 0)
-        if may_split and (branches := plan.split(planner.memory)[0]) is not None:
+        branches, work = plan.split(planner.memory) if may_split else (None, 0)
+        spent += (work + (plan.work if branches is None else 0)) / RUNS_AT_ONCE
+        if spent > 2 * max_work:
+            raise planner.refusal()
+        if branches is not None:
             for branch in branches:
                 yield from outcomes(branch, True)
             return

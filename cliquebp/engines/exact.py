@@ -16,7 +16,7 @@ from cliquebp.engines.problem import Problem
 from cliquebp.engines.propagator import Propagator
 from cliquebp.engines.simplify import Simplified
 from cliquebp.engines.solution import Mode, Solution
-from cliquebp.errors import TooLargeError, positive
+from cliquebp.errors import positive
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.elimination import min_fill
 from cliquebp.graph.junction import junction_tree
@@ -81,7 +81,7 @@ class JunctionTree(Engine):
             return Outcome(found.log_z, table, found.largest_table)
 
         problem = Problem.of(self.model, evidence, variables)._replace(together=variables)
-        return run_plan(self.plan(problem), leaf).values, True
+        return run_plan(self.plan(problem), leaf, self.max_work).values, True
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]
@@ -99,12 +99,7 @@ class JunctionTree(Engine):
         """A planner that has searched enough."""
         planner = self.planner(problem).satisfied(self.max_work)
         if planner.cost > self.max_work:
-            entries, bound = max(planner.entries, 1), "at least " if planner.order is None else ""
-            size = f"{bound}2^{math.log2(entries):.0f} entries ({memory.describe(8 * entries)})"
-            raise TooLargeError(
-                f"exact inference is too large here: the junction tree has {size}; "
-                "use AnytimeBP or LoopyBP for an approximate answer, or a larger max_work"
-            )
+            raise planner.refusal()
         return planner
 
     def solve_planned(self, planner: Planner) -> Solution:
@@ -112,7 +107,7 @@ class JunctionTree(Engine):
             found = tree.solve()
             return Outcome(found.log_z, found.marginals, found.largest_table)
 
-        log_z, marginals, largest, branches = run_plan(planner, leaf)
+        log_z, marginals, largest, branches = run_plan(planner, leaf, self.max_work)
         method = "junction tree" + (f", conditioned in {branches:,} branches" if branches > 1 else "")
         return Solution(
             marginals, log_z, True, method, largest_table=largest, work=planner.spent + planner.cost
@@ -125,7 +120,7 @@ class JunctionTree(Engine):
             mode = modes.max_product(tree, None, state_start)
             return Outcome(mode.log_weight, mode.states, tree.layout.largest_table)
 
-        best = run_plan(planner, leaf)
+        best = run_plan(planner, leaf, self.max_work)
         return Mode(best.values, best.log_weight, exact=True)
 
     def _run_memory(self) -> float:

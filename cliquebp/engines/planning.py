@@ -11,19 +11,21 @@ from cliquebp.engines.plans import Plan, total_work
 from cliquebp.engines.problem import Problem
 from cliquebp.engines.propagator import Propagator
 from cliquebp.engines.simplify import Simplified
+from cliquebp.errors import TooLargeError
 from cliquebp.graph.annealing import WORK_PER_MOVE
 from cliquebp.graph.elimination import HOPELESS, min_fill
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.scopes import Scopes
+from cliquebp.memory import describe
 from cliquebp.model.factors import Factors
 
 # A tree with fewer entries is run as it comes: improving it would take longer than that.
 _SMALL_TREE = 300_000
 # The search may cost this share of the inference.
-SEARCH_SHARE = 0.2
+_SEARCH_SHARE = 0.2
 # Annealing runs double in length up to here. Beyond it, more starts do better than longer runs.
 _FIRST_SWEEPS, _MOST_SWEEPS = 25, 800
-_PATIENCE = 8e8
+_PATIENCE = 8e8  # The work of a search that finds nothing within the limit.
 _GREEDY_IN_SWEEPS = 25  # What a greedy order costs.
 
 
@@ -82,13 +84,21 @@ class Planner:
 
     @property
     def is_satisfied(self) -> bool:
-        return self.best is None or self.spent + self.next_work > SEARCH_SHARE * self.cost
+        return self.best is None or self.spent + self.next_work > _SEARCH_SHARE * self.cost
 
     def satisfied(self, max_work: float = math.inf) -> "Planner":
         """Search until more would not pay, or until there is little hope of a cost within ``max_work``."""
         while not self.is_satisfied and (self.cost <= max_work or self.spent + self.next_work <= _PATIENCE):
             self.improve()
         return self
+
+    def refusal(self) -> TooLargeError:
+        entries, bound = max(self.entries, 1), "at least " if self.order is None else ""
+        size = f"{bound}2^{math.log2(entries):.0f} entries ({describe(8 * entries)})"
+        return TooLargeError(
+            f"exact inference is too large here: the junction tree has {size}; "
+            "use AnytimeBP or LoopyBP for an approximate answer, or a larger max_work"
+        )
 
     def improve(self) -> None:
         """One round: two annealing runs from new greedy orders, or at first one from the best order."""
@@ -102,7 +112,6 @@ class Planner:
         if self.rounds >= 1 and best.work < self._probed_at / 4:
             cost_per_work, probing = self._probe(best)
             self._probed_at, spent = best.work, spent + probing
-        # Assigned last, so that a round which is stopped leaves no trace.
         self.best, self._cost_per_work, self.cost = best, cost_per_work, cost_per_work * best.work
         self.spent, self.rounds = self.spent + spent, self.rounds + 1
 
@@ -140,7 +149,7 @@ class Planner:
             if branches is None:
                 return ratio * (0.5 if splits else 1 - 0.5 * plan.parallel_work / plan.work), spent
             if not branches:
-                return 0.0, spent
+                return ratio * work / plan.work, spent
             growth = (total_work(branches) + work) / plan.work
             ratio, splits, useless = ratio * growth, splits + 1, (useless + 1) * (growth > 0.9)
             plan = max(branches, key=lambda branch: branch.work)

@@ -1,7 +1,5 @@
 """Whose turn it is in ``AnytimeBP``: the search for a plan, propagation, sampling, or the exact run."""
 
-import math
-
 from cliquebp.engines.budget import Budget
 from cliquebp.engines.planning import Planner
 from cliquebp.engines.stages import Propagation, Sampling, trust_in_sampling

@@ -103,10 +103,10 @@ class Run:
     def log_z(self) -> float:
         """The logarithm of the constant in Πβ / Πμ, once every message has been passed and marginals read."""
         totals = self.state.totals
-        if not totals.real.all():
+        if np.count_nonzero(totals.real) < len(totals):
             return -math.inf
         return (
-            float(np.add.reduce(wide.logs(totals) if self.is_wide else np.log(totals)))
+            np.add.reduce(wide.logs(totals) if self.is_wide else np.log(totals)).item()
             - self.layout.log_sizes
         )
 

@@ -79,7 +79,7 @@ class State(NamedTuple):
     tables: np.ndarray  # Cluster beliefs β and separators μ.
     sources: np.ndarray  # What messages are computed from: ``tables`` itself, except in flooding.
     totals: np.ndarray  # The sum of each cluster's belief when it was last marginalized, by place.
-    small: np.ndarray  # Scratch: σ, then δ.
+    small: np.ndarray  # Scratch: σ, then δ, unless these fit in registers.
     row: np.ndarray  # Scratch: one row of a walk.
     residual: Floats  # One real: the largest residual since the caller cleared it.
     news: Floats  # For each message, how much of its source's change it has passed on; then each cluster's.
@@ -121,10 +121,8 @@ def add_down(rule: SumProduct, belief: Table, walk: Walk, sigma: Table, row: Tab
     """Add each entry of β to its entry of ``sigma``. Overwrites ``row``."""
     if walk.kind == ENTRYWISE:
         for group in range(walk.groups):
-            entries, s = (
-                at(belief, walk.group_offsets[group]),
-                group if walk.dense else walk.group_targets[group],
-            )
+            entries = at(belief, walk.group_offsets[group])
+            s = group if walk.dense else walk.group_targets[group]
             total = sigma[s]
             for repeat in range(walk.repeats):
                 total = combine(rule, total, entries[walk.repeat_offsets[repeat]])
@@ -167,10 +165,8 @@ def multiply(belief: Table, walk: Walk, delta: Table, row: Table) -> None:
     """β ← β · δ. Overwrites ``belief`` and ``row``."""
     if walk.kind == ENTRYWISE:
         for group in range(walk.groups):
-            entries, factor = (
-                at(belief, walk.group_offsets[group]),
-                delta[group if walk.dense else walk.group_targets[group]],
-            )
+            entries = at(belief, walk.group_offsets[group])
+            factor = delta[group if walk.dense else walk.group_targets[group]]
             for repeat in range(walk.repeats):
                 i = walk.repeat_offsets[repeat]
                 entries[i] = times(entries[i], factor)

@@ -23,7 +23,7 @@ def warm_up() -> None:
         warnings.simplefilter("ignore", ConvergenceWarning)
         for scale in 1, 1e200:  # The second takes wide numbers.
             pairs = [Factor(pair, scale * (1 + 0.1 * np.eye(2))) for pair in combinations(range(22), 2)]
-            dense = MarkovNetwork(dict.fromkeys(range(22), (0, 1)), pairs)
+            dense = MarkovNetwork(dict.fromkeys(range(22), (0, 1)), 2 * pairs)
             JunctionTree(dense).infer()
             engine = LoopyBP(dense)
             engine.infer(start=engine.infer())
