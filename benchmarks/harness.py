@@ -37,7 +37,7 @@ def timed(work: Callable[[], Any], seconds: float = 0.3) -> tuple[float, Any]:
     return statistics.median(times[1:] or times), result
 
 
-def limited(function: Callable[..., Any], *arguments: Any) -> Any:
+def limited(function: Callable[..., Any], *arguments: Any, seconds: float = PEER_SECONDS) -> Any:
     """``function(*arguments)`` in a process of its own, or ``None`` if it runs out of time or memory."""
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
@@ -45,7 +45,7 @@ def limited(function: Callable[..., Any], *arguments: Any) -> Any:
     process.start()
     sender.close()
     try:
-        return receiver.recv() if receiver.poll(PEER_SECONDS) else None
+        return receiver.recv() if receiver.poll(seconds) else None
     except EOFError:
         return None
     finally:

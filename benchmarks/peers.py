@@ -71,7 +71,7 @@ def agrum_converged(net: cb.BayesNet, evidence: dict[str, str]) -> tuple[bool, n
     engine.setMaxIter(200)
     engine.setEvidence(evidence)
     engine.makeInference()
-    return engine.nbrIterations() < 200, np.concatenate(
+    return "epsilon" in engine.messageApproximationScheme(), np.concatenate(
         [engine.posterior(name).toarray() for name in net.variables]
     )
 

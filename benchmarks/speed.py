@@ -158,7 +158,7 @@ def large(options: Any) -> None:
         built, found = timed(lambda: cb.LoopyBP(model, tolerance=1e-5).infer().values_by_state, 2)  # noqa: B023
         again, _ = timed(lambda: kept.infer().values_by_state, 2)  # noqa: B023
         require_close(found, goal, 1e-4)
-        theirs, gap = limited(peers.pgmax, *pairwise(model), goal.reshape(-1, 2), 1e-4)
+        theirs, gap = limited(peers.pgmax, *pairwise(model), goal.reshape(-1, 2), 1e-4, seconds=300)
         require_close(gap, 0, 1e-4)
         print_row(name, 1e3 * built, 1e3 * again, 1e3 * theirs, theirs / built, theirs / again)
 

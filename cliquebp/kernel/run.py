@@ -105,10 +105,8 @@ class Run:
         totals = self.state.totals
         if np.count_nonzero(totals.real) < len(totals):
             return -math.inf
-        return (
-            np.add.reduce(wide.logs(totals) if self.is_wide else np.log(totals)).item()
-            - self.layout.log_sizes
-        )
+        logs = wide.logs(totals) if self.is_wide else np.log(totals)
+        return np.add.reduce(logs).item() - self.layout.log_sizes
 
     def logs(self, offset: int, shape: Ints) -> Floats:
         """The logarithms of a cluster's or a separator's table."""
