@@ -175,6 +175,12 @@ def test_degenerate_models(build):
     ).infer().log_evidence == pytest.approx(math.log(6))
 
 
+@pytest.mark.parametrize("variables", [["sprinkler"], ["sprinkler", "cloudy"]])
+def test_a_joint_of_variables_that_were_not_targets(build, variables):
+    joint = build(sprinkler()).infer({"cloudy": "yes"}, targets=["rain"]).joint(variables)
+    assert joint.values == pytest.approx(BruteForce(sprinkler(), {"cloudy": "yes"}).joint(variables))
+
+
 def test_identical_tables_count_twice(build):
     factor = cb.Factor(["a"], [1, 3])
     model = cb.MarkovNetwork({"a": BINARY}, [factor, factor])

@@ -51,7 +51,7 @@ def encode_cases(model: Model, cases: pandas.DataFrame) -> tuple[list[int], Ints
     keys, span = np.zeros(len(cases), np.int64), 1
     for code, name, (_, cells) in zip(codes, names, cases.items(), strict=True):
         try:
-            found, values = pandas.factorize(cells.array)
+            found, values = cells.array.factorize()
         except TypeError:
             raise EvidenceError(f"column {name!r}: each cell must hold one state") from None
         numbers = []

@@ -133,7 +133,7 @@ class Propagator:
 
     @cached_property
     def has_zeros(self) -> bool:
-        return np.count_nonzero(self.factors.tables) < len(self.factors.tables)
+        return not self.factors.tables.all()
 
     @cached_property
     def _settled_states(self) -> Ints:

@@ -214,7 +214,10 @@ class Posterior(Mapping[Hashable, Marginal]):
     def joint(self, variables: Sequence[Hashable]) -> Joint:
         """The joint of any variables, with axes in the order given."""
         chosen = positions(self.engine.model, variables)
-        values, exact = self.engine.joint_table(self._evidence, self._solution, chosen)
+        solution = self._solution
+        if self._targets is not None and any(self._names.names[v] not in self._targets for v in chosen):
+            solution = self.engine.solve(self._evidence, chosen)  # This query may have left them out.
+        values, exact = self.engine.joint_table(self._evidence, solution, chosen)
         return Joint(
             [self._names.names[v] for v in chosen], [self._names.states[v] for v in chosen], values, exact
         )
