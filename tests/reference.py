@@ -1,6 +1,7 @@
-"""Independent references and seeded random models. Nothing here uses the engines."""
+"""Independent references and seeded random models. The references use no engine."""
 
 import numpy as np
+import pytest
 from scipy.special import logsumexp
 
 import cliquebp as cb
@@ -52,6 +53,28 @@ def assert_exact(posterior, truth):
 def assert_table(values, logs):
     np.testing.assert_allclose(values, np.exp(logs), rtol=1e-9, atol=1e-300)
     np.testing.assert_array_equal(values == 0, logs == -np.inf)
+
+
+def check_exact_engine(engine, rng):
+    model = engine.model
+    evidence, likelihoods = random_query(rng, model)
+    truth = BruteForce(model, evidence, likelihoods)
+    if not truth.possible:
+        for query in (engine.infer, engine.most_probable):
+            with pytest.raises(cb.ImpossibleEvidenceError):
+                query(evidence, likelihoods)
+        return
+    posterior = engine.infer(evidence, likelihoods)
+    assert posterior.exact
+    assert posterior.converged
+    assert_exact(posterior, truth)
+    some = [model.variables[i] for i in rng.permutation(len(model.variables))[:3]]
+    assert_table(posterior.joint(some).values, truth.log_joint(some))
+    assert_exact(engine.infer(evidence, likelihoods, targets=some[:2]), truth)
+    best = engine.most_probable(evidence, likelihoods)
+    assert best.exact
+    assert truth.log_weight(best) == pytest.approx(truth.logs.max(), abs=1e-9)
+    assert best.log_probability == pytest.approx(truth.logs.max(), abs=1e-9)
 
 
 def random_table(rng, shape, zeros, decades):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from reference import BruteForce, assert_exact, grid, random_markov, sprinkler
+from reference import BruteForce, assert_exact, grid, random_bayes, random_markov, random_query, sprinkler
 
 import cliquebp as cb
 from cliquebp import progress
+from cliquebp.engines import anytime, stages
 from cliquebp.engines.sampling import Sampler
 from cliquebp.lab.metrics import errors
 
@@ -77,6 +78,29 @@ def test_chains_converge_to_the_truth():
             assert estimate.marginals == pytest.approx(
                 np.concatenate([truth.joint([v]) for v in model.variables]), abs=0.01
             )
+
+
+@pytest.mark.parametrize("kind", [{}, {"zeros": 0.08}, {"zeros": 0.05, "decades": 200}, None])
+def test_the_approximate_stages_are_sound(monkeypatch, kind):
+    """With exact inference kept out, results are finite and normalised, and each zero is a true one."""
+    monkeypatch.setattr(anytime, "AT_ONCE", 53_000)  # Enough only where no factor is left.
+    monkeypatch.setattr(anytime, "is_time_for_exact", lambda *_: False)
+    monkeypatch.setattr(anytime.Planner, "cost", property(lambda _: 1e30, lambda *_: None), raising=False)
+    monkeypatch.setattr(stages, "_SAMPLING_STEP", 1e5)
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        model = random_bayes(rng, size=11, zeros=0.2) if kind is None else random_markov(rng, size=11, **kind)
+        query = random_query(rng, model)
+        truth = BruteForce(model, *query)
+        try:
+            posterior = cb.AnytimeBP(model, work=3e7).infer(*query)
+        except cb.ImpossibleEvidenceError:
+            assert not truth.possible
+            continue
+        assert np.isfinite([posterior.log_evidence, posterior.error_estimate]).all()
+        for name, marginal in posterior.items():
+            assert marginal.values.sum() == pytest.approx(1)
+            assert (truth.log_joint([name])[marginal.values == 0] == -np.inf).all()
 
 
 def test_small_models_are_exact_at_once():

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import opt_einsum
 import pytest
-from reference import grid, random_markov
+from reference import check_exact_engine, grid, random_markov
 
 import cliquebp as cb
 from cliquebp import parallel
+from cliquebp.engines import exact, planning, plans
 from cliquebp.engines.problem import Problem
+from cliquebp.graph import regions
 from cliquebp.graph.annealing import anneal
 from cliquebp.graph.elimination import min_fill
 from cliquebp.graph.junction import junction_tree
@@ -117,6 +119,31 @@ def test_spreading_zeros_make_a_huge_tree_affordable():
     assert np.exp(engine.infer({free: True}).log_evidence - whole.log_evidence) == pytest.approx(
         whole[free][True]
     )
+
+
+def test_a_model_that_is_one_large_table():
+    table = np.random.default_rng(0).random((2,) * 21)
+    model = cb.MarkovNetwork(dict.fromkeys(range(21), (0, 1)), [cb.Factor(range(21), table)])
+    assert cb.JunctionTree(model).infer({0: 1})[20][1] == pytest.approx(
+        table[1, ..., 1].sum() / table[1].sum()
+    )
+
+
+@pytest.mark.parametrize("kind", [{}, {"zeros": 0.05}, {"zeros": 0.1, "decades": 200}])
+def test_the_machinery_of_large_trees_against_brute_force(monkeypatch, kind):
+    """With tiny thresholds, small models are searched for, streamed and split too."""
+    thresholds = {
+        planning: {"_SMALL_TREE": -1e9},
+        regions: {"SLICE": 8, "_LARGE_CLUSTER": 8, "_LARGE_REGION": 8, "_RUN": 1},
+        plans: {"_WORTH_TRYING": 0, "_ROOMY": 2000, "_ROOMY_GROWTH": 3},
+        exact: {"_REUSED_ENTRIES": -1},
+    }
+    for module, values in thresholds.items():
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        check_exact_engine(cb.JunctionTree(random_markov(rng, size=11, **kind)), rng)
 
 
 def test_results_do_not_depend_on_threads(monkeypatch):

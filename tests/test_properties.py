@@ -2,7 +2,13 @@
 
 import numpy as np
 import pytest
-from reference import BruteForce, assert_exact, assert_table, random_bayes, random_markov, random_query
+from reference import (
+    BruteForce,
+    check_exact_engine,
+    random_bayes,
+    random_markov,
+    random_query,
+)
 
 import cliquebp as cb
 from cliquebp.kernel.update import SumProduct
@@ -16,28 +22,6 @@ KINDS = {
     "wide tables": {"zeros": 0.05, "states": 7, "size": 6},
 }
 pytestmark = pytest.mark.filterwarnings("ignore::cliquebp.ConvergenceWarning")
-
-
-def check_exact_engine(engine, rng):
-    model = engine.model
-    evidence, likelihoods = random_query(rng, model)
-    truth = BruteForce(model, evidence, likelihoods)
-    if not truth.possible:
-        for query in (engine.infer, engine.most_probable):
-            with pytest.raises(cb.ImpossibleEvidenceError):
-                query(evidence, likelihoods)
-        return
-    posterior = engine.infer(evidence, likelihoods)
-    assert posterior.exact
-    assert posterior.converged
-    assert_exact(posterior, truth)
-    some = [model.variables[i] for i in rng.permutation(len(model.variables))[:3]]
-    assert_table(posterior.joint(some).values, truth.log_joint(some))
-    assert_exact(engine.infer(evidence, likelihoods, targets=some[:2]), truth)
-    best = engine.most_probable(evidence, likelihoods)
-    assert best.exact
-    assert truth.log_weight(best) == pytest.approx(truth.logs.max(), abs=1e-9)
-    assert best.log_probability == pytest.approx(truth.logs.max(), abs=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -158,7 +158,7 @@ class _Group:
 
 
 def _largest_table(factors: Factors) -> float:
-    return max(_LARGEST_TABLE, float(np.diff(factors.table_start).max()))
+    return max(_LARGEST_TABLE, float(np.diff(factors.table_start).max(initial=1)))
 
 
 def _block(factors: Factors, reluctance: Floats, rng: np.random.Generator) -> tuple[Block, Bools]:

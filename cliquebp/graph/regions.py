@@ -33,8 +33,8 @@ def find_regions(tree: ClusterGraph) -> list[Region]:
     large, cards = np.flatnonzero(sizes >= _LARGE_CLUSTER), tree.cluster_scopes.cards
     if sizes[large].sum() < _LARGE_REGION:
         return []
-    around = np.bincount(tree.ends, np.repeat(edge_sizes, 2), len(sizes))
-    around += np.bincount(tree.home, tree.factor_scopes.entries(), len(sizes))
+    touching = np.concatenate([np.repeat(edge_sizes, 2), tree.factor_scopes.entries()])
+    around = np.bincount(np.concatenate([tree.ends, tree.home]), touching, len(sizes))
     neighbours: dict[int, list[tuple[float, int]]] = {c: [] for c in large.tolist()}
     for m in np.flatnonzero(sizes[tree.ends].reshape(-1, 2).min(axis=1).repeat(2) >= _LARGE_CLUSTER).tolist():
         neighbours[tree.ends[m]].append((-edge_sizes[m >> 1], tree.ends.item(m ^ 1)))
