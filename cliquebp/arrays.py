@@ -39,3 +39,13 @@ def take_rows(start: Ints, rows: Ints) -> tuple[Ints, Ints]:
     lengths = start[rows + 1] - start[rows]
     new_start = starts(lengths)
     return new_start, np.repeat(start[rows] - new_start[:-1], lengths) + np.arange(new_start[-1])
+
+
+def kept_starts(start: Ints, kept: Bools) -> Ints:
+    """The ``start`` array of the same rows with only the ``kept`` items."""
+    return starts(kept)[start]
+
+
+def hellinger(p: Floats, q: Floats, start: Ints) -> Floats:
+    """The Hellinger distance √(½ Σ (√p − √q)²) between each two rows of probabilities."""
+    return np.sqrt(0.5 * np.add.reduceat((np.sqrt(p) - np.sqrt(q)) ** 2, start[:-1]))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from cliquebp import memory as memories
 from cliquebp.arrays import Floats
 from cliquebp.engines import modes
 from cliquebp.engines.base import Engine
@@ -75,7 +74,7 @@ class AnytimeBP(Engine):
             yield quick
             return
 
-        room = self._room()
+        room = self._exact.room()
         propagation = Propagation(simplified.factors, room / 2)
         sampling = Sampling(simplified.factors, propagation.latest.marginals, room / 2)
         settle = self._settler(evidence, problem)
@@ -146,7 +145,7 @@ class AnytimeBP(Engine):
             for largest in (8.0**power for power in range(3, 20)):
                 entries = largest * len(factors.cards)  # At most.
                 work = 1e8 + 2e4 * len(factors.scopes) + 30 * entries
-                if work > budget.left or 16 * entries > self._room():
+                if work > budget.left or 16 * entries > self._exact.room():
                     break
                 with budget.stage():
                     found += self._loopy_modes(problem, evidence, largest)
@@ -162,9 +161,6 @@ class AnytimeBP(Engine):
             ]
         except modes.NotFound:
             return []
-
-    def _room(self) -> float:
-        return self._exact.memory or memories.available() / 2
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]

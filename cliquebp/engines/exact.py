@@ -123,9 +123,13 @@ class JunctionTree(Engine):
         best = run_plan(planner, leaf, self.max_work)
         return Mode(best.values, best.log_weight, exact=True)
 
+    def room(self) -> float:
+        """The bytes that tables may take now."""
+        return self.memory or memory.available() / 2
+
     def _run_memory(self) -> float:
         """What one run may take in floats, so that all the runs at once fit even in wide numbers."""
-        return (self.memory or memory.available() / 2) / (2 * RUNS_AT_ONCE)
+        return self.room() / (2 * RUNS_AT_ONCE)
 
     def _whole_tree(self, planner: Planner) -> Propagator:
         memory.require(planner.entries / 4, "the layout of the whole junction tree")

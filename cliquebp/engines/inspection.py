@@ -46,7 +46,7 @@ class Inspection:
         self._belief_scales = [float(log_constant)] + [0.0] * (self.graph.cluster_scopes.size - 1)
         self._separator_scales = [0.0] * len(layout.forward)
         self._messages: dict[int, Scaled] = {}
-        self._from_kernel = np.column_stack([layout.forward, layout.forward ^ 1]).ravel()
+        self._from_kernel = layout.graph_messages
         self._to_kernel = np.argsort(self._from_kernel)
         self._rng = np.random.default_rng(self._options.seed)
 

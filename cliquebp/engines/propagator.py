@@ -126,9 +126,8 @@ class Propagator:
     def _messages(self) -> dict[tuple[int, int], list[int]]:
         numbers: dict[tuple[int, int], list[int]] = {}
         ends = self.graph.ends.tolist()
-        for k, m in enumerate(self.layout.forward.tolist()):
-            numbers.setdefault((ends[m], ends[m ^ 1]), []).append(2 * k)
-            numbers.setdefault((ends[m ^ 1], ends[m]), []).append(2 * k + 1)
+        for number, m in enumerate(self.layout.graph_messages.tolist()):
+            numbers.setdefault((ends[m], ends[m ^ 1]), []).append(number)
         return numbers
 
     @cached_property

@@ -9,9 +9,9 @@ import numpy as np
 
 from cliquebp.arrays import Floats
 from cliquebp.engines.solution import Solution
-from cliquebp.errors import EvidenceError, choices
+from cliquebp.errors import EvidenceError
 from cliquebp.model.evidence import Evidence, positions
-from cliquebp.model.variables import States
+from cliquebp.model.variables import States, state_position
 from cliquebp.tabular import Row, counted, html_table, printable, text_lines
 
 if TYPE_CHECKING:
@@ -20,13 +20,6 @@ if TYPE_CHECKING:
     from cliquebp.engines.base import Engine
 
 _PRINTED_ROWS = 40
-
-
-def _state_position(variable: Hashable, states: States, state: object) -> int:
-    try:
-        return states.index(state)
-    except ValueError:
-        raise EvidenceError(f"{variable!r} has no state {state!r}; {choices(state, states)}") from None
 
 
 def format_probability(p: float) -> str:
@@ -45,7 +38,7 @@ class Marginal:
         self.variable, self.states, self.values = variable, states, values
 
     def __getitem__(self, state: Hashable) -> float:
-        return self.values.item(_state_position(self.variable, self.states, state))
+        return self.values.item(state_position(self.variable, self.states, state))
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.states)
@@ -96,7 +89,7 @@ class Joint:
             labels = (labels,)
         if not isinstance(labels, tuple) or len(labels) != len(self.variables):
             raise EvidenceError(f"give one state for each of {self.variables}")
-        return float(self.values[tuple(map(_state_position, self.variables, self.states, labels))])
+        return float(self.values[tuple(map(state_position, self.variables, self.states, labels))])
 
     def to_frame(self) -> "pandas.DataFrame":
         """A row for each combination of states, with the column ``probability``."""

@@ -44,11 +44,6 @@ class Stuck(Exception):
     """No starting state was found, the model is too dense to cut, or floats are not enough."""
 
 
-def hellinger(p: Floats, q: Floats, state_start: np.ndarray) -> Floats:
-    """The Hellinger distance for each variable. The first axis runs over states."""
-    return np.sqrt(0.5 * np.add.reduceat((np.sqrt(p) - np.sqrt(q)) ** 2, state_start[:-1]))
-
-
 class Sampler:
     """``guide`` are marginals to start from, whose zeros are proofs."""
 
@@ -74,7 +69,7 @@ class Sampler:
         return 8 * LANES * GROUPS * (3 * tables + (_BINS + 6) * float(factors.cards.sum()))
 
     def run(self, cycles: int) -> Estimate:
-        """Take each chain through each block so many times. The first quarter of the past is left out."""
+        """Take each chain through each block so many times. Up to a fifth of the past is left out."""
         sums = list(
             parallel.on_threads(lambda group: group.run(cycles), self._groups, "sampling", self._threads)
         )

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from cliquebp.arrays import Floats, starts
+from cliquebp.arrays import Floats, hellinger, starts
 from cliquebp.engines.iteration import Iteration
 from cliquebp.engines.joining import importance
 from cliquebp.engines.planning import Planner
 from cliquebp.engines.propagator import Propagator
-from cliquebp.engines.sampling import Estimate, Sampler, Stuck, hellinger
+from cliquebp.engines.sampling import Estimate, Sampler, Stuck
 from cliquebp.engines.solution import Solution
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.join_graph import join_graph
@@ -41,7 +41,7 @@ class Propagation:
         self._plain = Propagator(factors, clique_graph(self._scopes))
         self._loops, self._importance = _loops(self._plain), np.zeros(0)
         self._built: Propagator | None = None
-        self._largest, self._is_plain = max(_FIRST_TABLE, 2 * self._plain.layout.largest_table), True
+        self._largest = max(_FIRST_TABLE, 2 * self._plain.layout.largest_table)
         self.latest = self._plain.solve(options=Iteration(max_iterations=1))
         self._record(
             self._plain.solve(options=Iteration(max_iterations=_FIRST_SWEEPS), start=self.latest.run)
@@ -53,7 +53,7 @@ class Propagation:
     def next_work(self) -> float:
         if self.latest.exact:
             return math.inf
-        if self.needs_more_sweeps:
+        if self._needs_more_sweeps:
             return len(self.latest.residuals) * self._plain.layout.sweep_work
         if self._built is None:
             return 1e6 + 3000 * len(self._scopes.members) + 2e4 * min(len(self._scopes.members), 4000)
@@ -62,7 +62,7 @@ class Propagation:
         return _JOINED.max_iterations * self._built.layout.sweep_work
 
     def step(self, planner: Planner | None) -> None:
-        if self.needs_more_sweeps:
+        if self._needs_more_sweeps:
             options, earlier = Iteration(max_iterations=len(self.latest.residuals), damping=0.3), self.latest
             more = self._plain.solve(options=options, start=earlier.run)
             self.latest = replace(more, residuals=earlier.residuals + more.residuals, method=earlier.method)
@@ -82,7 +82,7 @@ class Propagation:
             # The loops that were just closed moved the answer so far. Those still open may add up to more.
             before, self._loops = self._loops, _loops(self._built)
             self.error *= math.sqrt(max(self._loops / max(before - self._loops, 1), 1))
-            self._built, self._largest, self._is_plain = None, self._largest * _GROWTH, False
+            self._built, self._largest = None, self._largest * _GROWTH
 
     def distance(self, marginals: Floats) -> float:
         """The mean Hellinger distance from the latest answer."""
@@ -92,11 +92,12 @@ class Propagation:
         self.error, self.latest = self.distance(found.marginals), found
 
     @property
-    def needs_more_sweeps(self) -> bool:
+    def _needs_more_sweeps(self) -> bool:
         residuals = self.latest.residuals
         quarter = len(residuals) // 4 + 1
         is_falling = 3 * max(residuals[-quarter:]) < max(residuals[-3 * quarter :])
-        return self._is_plain and not self.latest.converged and is_falling and len(residuals) < _MOST_SWEEPS
+        can_resume = self.latest.run is not None  # Only the clique graph's run is kept.
+        return can_resume and not self.latest.converged and is_falling and len(residuals) < _MOST_SWEEPS
 
 
 def _loops(propagator: Propagator) -> int:

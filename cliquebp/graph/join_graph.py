@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cliquebp.arrays import Bools, Floats, Ints, row_numbers, starts
+from cliquebp.arrays import Bools, Floats, Ints, kept_starts, row_numbers
 from cliquebp.graph.annealing import anneal
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.cluster_graph import ClusterGraph
@@ -62,4 +62,4 @@ def _without(scopes: Scopes, removable: Bools, importance: Floats, size: float) 
     left = np.bincount(rows, bits)[rows] - (removed[:-1] - removed[scopes.start[rows]])
     kept = np.ones(len(rows), bool)
     kept[ranked] = ~removable[ranked] | (np.exp2(np.minimum(left, 1000)) <= size)
-    return Scopes(scopes.cards, starts(np.bincount(rows[kept], minlength=scopes.size)), scopes.members[kept])
+    return Scopes(scopes.cards, kept_starts(scopes.start, kept), scopes.members[kept])

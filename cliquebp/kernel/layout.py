@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from cliquebp.arrays import Ints
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import with_room
@@ -46,6 +48,11 @@ class Layout(NamedTuple):
     def sweep_work(self) -> float:
         """What a sweep costs, in units of about a nanosecond."""
         return 5000 + 0.5 * self.work + 20 * len(self.sweep)
+
+    @property
+    def graph_messages(self) -> Ints:
+        """The graph's number for each of the kernel's messages."""
+        return np.column_stack([self.forward, self.forward ^ 1]).ravel()
 
     @property
     def core(self) -> Ints:

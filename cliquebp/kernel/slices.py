@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cliquebp import progress
-from cliquebp.arrays import Ints, row_numbers, starts
+from cliquebp.arrays import Ints, kept_starts
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.regions import Region
 from cliquebp.graph.scopes import Scopes
@@ -40,7 +40,7 @@ class Slices:
 
         def local(scopes: Scopes, dropped: Ints) -> Scopes:
             kept = ~np.isin(scopes.members, dropped)
-            start = starts(np.bincount(row_numbers(scopes.start)[kept], minlength=scopes.size))
+            start = kept_starts(scopes.start, kept)
             return Scopes(cards[variables], start, np.searchsorted(variables, scopes.members[kept]))
 
         alone = local(

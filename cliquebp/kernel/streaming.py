@@ -31,7 +31,7 @@ class Streaming:
     def __init__(self, tree: ClusterGraph, regions: list[Region]) -> None:
         self.graph, inner_ends = hollow_out(tree, regions)
         self.layout = lay_out(self.graph)._replace(largest_table=tree.largest_table)
-        ends = np.column_stack([self.layout.forward, self.layout.forward ^ 1]).ravel()
+        ends = self.layout.graph_messages
         # For each message, the region that sends it, or a negative number.
         self.sender = self.graph.ends[ends] - (self.graph.cluster_scopes.size - len(regions))
         self.outgoing, self.slices = [], []

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliquebp.arrays import Floats, Ints, take_rows
+from cliquebp.arrays import Floats, Ints, hellinger, take_rows
 from cliquebp.model.evidence import Evidence
 from cliquebp.model.nets import Model
 
@@ -35,7 +35,7 @@ def errors(exact: Floats, approximate: Floats, state_start: Ints, variables: Int
         surprise = np.where(p > 0, p * (np.log(p) - np.log(q)), 0)
     return Errors(
         np.maximum.reduceat(np.abs(p - q), first),
-        np.sqrt(0.5 * np.add.reduceat((np.sqrt(p) - np.sqrt(q)) ** 2, first)),
+        hellinger(p, q, start),
         np.maximum(np.add.reduceat(surprise, first), 0),  # Rounding can leave a sum just below 0.
     )
 

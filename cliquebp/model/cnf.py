@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cliquebp import memory
-from cliquebp.arrays import Floats, Ints, row_numbers, starts
+from cliquebp.arrays import Floats, Ints, kept_starts, row_numbers, starts
 from cliquebp.errors import ModelError
 from cliquebp.model.factors import Factors
 from cliquebp.model.gates import LARGEST_TABLE, Gate
@@ -131,7 +131,7 @@ def _simplified(formula: Formula) -> tuple[Formula, np.ndarray]:
     tautologies = np.zeros(formula.size, bool)
     tautologies[clause[repeated & (literals != np.roll(literals, 1))]] = True
     kept = ~repeated & ~tautologies[clause]
-    start = starts(np.bincount(clause[kept], minlength=formula.size))
+    start = kept_starts(formula.clause_start, kept)
     return Formula(formula.variables, start, literals[kept]), tautologies
 
 

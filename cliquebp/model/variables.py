@@ -54,11 +54,14 @@ class Variables:
             raise EvidenceError(f"unknown variable {name!r}; {choices(name, self.shown)}") from None
 
     def state_position(self, variable: int, state: object) -> int:
-        try:
-            return self.states[variable].index(state)
-        except (ValueError, TypeError):
-            name, states = self.names[variable], self.states[variable]
-            raise EvidenceError(f"{name!r} has no state {state!r}; {choices(state, states)}") from None
+        return state_position(self.names[variable], self.states[variable], state)
+
+
+def state_position(name: Hashable, states: States, state: object) -> int:
+    try:
+        return states.index(state)
+    except (ValueError, TypeError):
+        raise EvidenceError(f"{name!r} has no state {state!r}; {choices(state, states)}") from None
 
 
 def checked_states(name: Hashable, states: Iterable[Hashable]) -> States:
