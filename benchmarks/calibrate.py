@@ -46,7 +46,7 @@ def steps(model: cb.Model) -> Iterator[tuple[str, float, Callable[[], object]]]:
 
     planner = Planner(problem).satisfied()
     plan = planner.as_plan()
-    yield "tree", costs.tree(plan.tree), lambda: plan.reordered(plan.order).propagator().solve()
+    yield "tree", costs.tree(plan.tree), lambda: plan.reordered(plan.order).laid_out().solve()
     if planner.is_small:
         work = costs.small_tree(planner.entries)
         yield "small_tree", work, lambda: Propagator(simplified, junction_tree(scopes, order)).solve()

@@ -11,7 +11,7 @@ from cliquebp._support.arrays import Floats
 from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
-from cliquebp.engines.positions import problem_of
+from cliquebp.engines.positions import asking_for, problem_of
 from cliquebp.errors import NotFound, TooLargeError, positive
 from cliquebp.inference import costs
 from cliquebp.inference.anytime.budget import Budget
@@ -67,7 +67,7 @@ class AnytimeBP(Engine):
             and self.exact.reused
         ):
             return iter([replace(self.exact.solve(evidence, None), work=1)])
-        problems = problem_of(self.model, evidence, targets), problem_of(self.model, evidence, [])
+        problems = asking_for(self.model, evidence, targets), problem_of(self.model, evidence, [])
         return improving_marginals(*problems, self.exact.solver, budget)
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cliquebp._support.arrays import Floats
 from cliquebp.engines.base import Engine
-from cliquebp.engines.positions import encoded, named_graph, problem_of
+from cliquebp.engines.positions import asking_for, encoded, named_graph, problem_of
 from cliquebp.errors import positive
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.junction import junction_tree
@@ -87,7 +87,7 @@ class JunctionTree(Engine):
             solution = self.reused.solve(evidence)
             solution.method, solution.run = "junction tree", None
             return solution
-        return self.solver.solve(self.solver.plan(problem_of(self.model, evidence, targets)))
+        return self.solver.solve(self.solver.plan(asking_for(self.model, evidence, targets)))
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
         if factors is self.model.factors and self.reused:

@@ -11,6 +11,7 @@ from cliquebp.inference.reduce.problem import Problem, barren_nodes
 from cliquebp.inference.reduce.simplify import Simplified
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Evidence, Likelihoods, Observations, encode
+from cliquebp.model.grids import GridModel
 from cliquebp.model.nets import BayesNet, Model
 
 
@@ -35,6 +36,12 @@ def problem_of(model: Model, evidence: Evidence, targets: Sequence[int] | None =
     if model.has_own_evidence:
         wanted = np.concatenate([wanted, np.flatnonzero(model.fixed >= 0)])
     return Problem(model.factors, evidence.weights, barren_nodes(model.factors, wanted))
+
+
+def asking_for(model: Model, evidence: Evidence, targets: Sequence[int] | None) -> Problem:
+    """``problem_of``, where no other marginal need be right. The check of a grid reads them all."""
+    problem = problem_of(model, evidence, targets)
+    return problem if targets is None or isinstance(model, GridModel) else problem._replace(targets=targets)
 
 
 def named_graph(model: Model, simplified: Simplified, graph: ClusterGraph) -> ClusterGraph:

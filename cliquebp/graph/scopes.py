@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints, ragged, row_numbers, take_rows
-from cliquebp._support.jit import helper, ints
+from cliquebp._support.jit import compiled, floats, helper, ints
 from cliquebp.model.factors import Factors
 
 
@@ -39,11 +39,7 @@ class Scopes(NamedTuple):
 
     def entries(self) -> Floats:
         """The size of a table over each row, as floats because it may be astronomical."""
-        cards = np.append(self.cards[self.members], 1.0)
-        with np.errstate(over="ignore"):
-            return np.where(
-                self.start[1:] > self.start[:-1], np.multiply.reduceat(cards, self.start[:-1]), 1.0
-            )
+        return _entries(*self)
 
     def take(self, chosen: Ints) -> "Scopes":
         start, positions = take_rows(self.start, chosen)
@@ -61,6 +57,15 @@ class Scopes(NamedTuple):
         """The rows that hold all of these variables."""
         hits = row_numbers(self.start)[np.isin(self.members, variables)]
         return np.flatnonzero(np.bincount(hits, minlength=self.size) == len(variables))
+
+
+@compiled
+def _entries(cards: Ints, start: Ints, members: Ints) -> Floats:
+    entries = floats(len(start) - 1, 1.0)
+    for row in range(len(entries)):
+        for slot in range(start[row], start[row + 1]):
+            entries[row] *= cards[members[slot]]
+    return entries
 
 
 @helper

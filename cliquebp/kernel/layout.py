@@ -15,6 +15,7 @@ from cliquebp.kernel.strides import (
     MAP,
     PLACE,
     PROJECTION,
+    SIZE,
     SMALL,
     TABLE,
     WIDTH,
@@ -23,7 +24,7 @@ from cliquebp.kernel.strides import (
     write_map,
 )
 
-_KNOWN_SHAPES = 509
+_KNOWN_SHAPES = 512
 
 
 class Layout(NamedTuple):
@@ -68,11 +69,19 @@ class Layout(NamedTuple):
 def lay_out(graph: ClusterGraph) -> Layout:
     clusters, separators, factors = graph.cluster_scopes, graph.separator_scopes, graph.factor_scopes
     forward, in_trees = forward_pass(clusters.size, graph.ends)
-    records, projections, offsets, sweep, counts = _lay_out(
-        *clusters, *separators[1:], *factors[1:], graph.ends, graph.home, forward, in_trees
-    )
     messages, inputs = len(graph.ends), len(graph.ends) + len(graph.home)
-    rows = projections.reshape(-1, PROJECTION)
+    rows = np.empty((inputs + len(clusters.cards), PROJECTION), np.int64)
+    offsets, sweep = np.empty(len(clusters.start) - 1, np.int64), np.empty(messages, np.int64)
+    records, counts = _lay_out(
+        *clusters,
+        *separators[1:],
+        *factors[1:],
+        graph.ends,
+        graph.home,
+        forward,
+        in_trees,
+        (rows, offsets, sweep),
+    )
     arrays = records, rows[:messages], rows[messages:inputs], rows[inputs:], offsets, sweep, forward
     return Layout._make((*arrays, in_trees, *counts))
 
@@ -90,11 +99,15 @@ def _lay_out(
     home: Ints,
     forward: Ints,
     in_trees: int,
-) -> tuple[Ints, Ints, Ints, Ints, tuple[int, int, int, int, int, int, float]]:
+    out: tuple[Ints, Ints, Ints],
+) -> tuple[Ints, tuple[int, int, int, int, int, int, float]]:
+    """Overwrites ``out``: the projections, the offsets and the sweep."""
+    projections, offsets, sweep = out
     clusters, messages, inputs = len(start) - 1, len(ends), len(ends) + len(home)
     sizes, widest, largest = ints(clusters, 1), 0, 1
     smallest, least = ints(len(cards), 0), ints(len(cards), 2**62)  # Each variable's smallest cluster.
     for c in range(clusters):
+        offsets[c] = -1
         for slot in range(start[c], start[c + 1]):
             prefetch(least, members, slot)
             prefetch(cards, members, slot)
@@ -105,17 +118,15 @@ def _lay_out(
                 smallest[members[slot]], least[members[slot]] = c, sizes[c]
 
     # The cluster of each projection: both ends of each edge in sweep order, then factors, then variables.
-    cluster_of, sweep = ints(inputs + len(cards), 0), ints(messages, 0)
+    cluster_of = ints(inputs + len(cards), 0)
     for k in range(len(forward)):
         cluster_of[2 * k], cluster_of[2 * k + 1] = ends[forward[k]], ends[forward[k] ^ 1]
         sweep[k], sweep[messages - 1 - k] = 2 * k, 2 * k + 1
     for number in range(messages, len(cluster_of)):
         cluster_of[number] = home[number - messages] if number < inputs else smallest[number - inputs]
 
-    projections = ints(PROJECTION * len(cluster_of), 0)
-    offsets = ints(clusters, -1)
     places = ints(clusters, 0)
-    records, used, known = ints(256, 0), 0, ints(2 * _KNOWN_SHAPES, 0)
+    records, used, known = ints(256, 0), 0, ints(_KNOWN_SHAPES, 0)
     shape, strides, header, alone = ints(widest, 0), ints(widest, 0), ints(HEADER, 0), ints(1, 0)
     placed, entries, small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0, 0, 0.0
     sizes_product = 1.0
@@ -134,8 +145,7 @@ def _lay_out(
         else:
             alone[0] = number - inputs
 
-        # Tables of one small shape share an index map. The key spells it out, or is 0 if that is too long.
-        rank, table_size = start[c + 1] - start[c], 1
+        rank, table_size, key = start[c + 1] - start[c], 1, 0
         for axis in range(rank):
             shape[axis], strides[axis] = cards[members[start[c] + axis]], 0
             table_size *= shape[axis]
@@ -143,15 +153,24 @@ def _lay_out(
             for axis in range(rank):
                 strides[axis] = size if members[start[c] + axis] == scope[k] else strides[axis]
             size *= cards[scope[k]]
-        key = size if 0 < rank <= 4 and size < 64 else 0
+
+        # Equal index maps are shared. What each was made from lies just before it.
         for axis in range(rank):
-            key = (key * 128 + shape[axis]) * 64 + strides[axis] if key and shape[axis] < 128 else 0
-        slot = 2 * (key % _KNOWN_SHAPES)
-        if key == 0 or known[slot] != key:
-            outer = choose_row(shape, strides, rank, size, header)
+            key = (key * 31 + shape[axis]) * 37 + strides[axis]
+        slot = (key ^ key >> 9 ^ key >> 18) & (_KNOWN_SHAPES - 1)
+        is_known = (
+            known[slot] > 0 and records[known[slot] - 1] == rank and records[known[slot] + SIZE] == size
+        )
+        for axis in range(rank * is_known):
+            made_from = at(records, known[slot] - 3 - 2 * axis)
+            is_known &= (made_from[0] == shape[axis]) & (made_from[1] == strides[axis])
+        if not is_known:
+            outer, used = choose_row(shape, strides, rank, size, header), used + 2 * rank + 1
             records = with_room(records, used + record_length(header))
+            known[slot], records[used - 1] = used, rank
+            for axis in range(rank):
+                records[used - 3 - 2 * axis], records[used - 2 - 2 * axis] = shape[axis], strides[axis]
             write_map(shape, strides, rank, outer, header, at(records, used))
-            known[slot], known[slot + 1] = key, used
             used, longest_row = used + record_length(header), max(longest_row, header[WIDTH])
 
         if offsets[c] < 0:
@@ -168,7 +187,7 @@ def _lay_out(
             small_offset = 0
         projection = at(projections, PROJECTION * number)
         projection[TABLE], projection[PLACE] = offsets[c], places[c]
-        projection[MAP], projection[SMALL] = known[slot + 1], small_offset
+        projection[MAP], projection[SMALL] = known[slot], small_offset
         if number >= messages:
             small_offset += size
         if not messages <= number < inputs:
@@ -182,4 +201,4 @@ def _lay_out(
         small_offset,
         log_sizes + math.log(sizes_product),
     )
-    return records, projections, offsets, sweep, counts
+    return records, counts

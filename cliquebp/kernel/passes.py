@@ -20,7 +20,7 @@ from cliquebp.kernel.arithmetic.numbers import (
     watch_range,
 )
 from cliquebp.kernel.semirings import SUM, Semiring
-from cliquebp.kernel.strides import PLACE, PROJECTION, SMALL, TABLE, as_pair, is_pair, map_of
+from cliquebp.kernel.strides import PLACE, PROJECTION, SMALL, TABLE, IndexMap, as_pair, is_pair, map_of
 from cliquebp.kernel.tables import multiply, total_of
 from cliquebp.kernel.update import marginalize, update
 
@@ -50,8 +50,8 @@ class State(NamedTuple):
 
 
 @inlined
-def stayed_in_range(state: State) -> bool:
-    return state.tables.itemsize == 16 or not left_range()
+def stayed_in_range(numbers: np.ndarray) -> bool:
+    return numbers.itemsize == 16 or not left_range()
 
 
 @kernel
@@ -70,8 +70,8 @@ def converge(
     for sweep in range(len(residuals)):
         residual = pass_messages(semiring, settings, messages, state, frozen)
         residual = table(residuals)[sweep] = over(residual, constant(residual, 1 - settings.damping))
-        if peak(residual) <= tolerance or not stayed_in_range(state):
-            return sweep + 1, stayed_in_range(state)
+        if peak(residual) <= tolerance or not stayed_in_range(state.tables):
+            return sweep + 1, stayed_in_range(state.tables)
     return len(residuals), True
 
 
@@ -143,7 +143,7 @@ def absorb(projections: Ints, values: np.ndarray, state: State) -> bool:
         down = at(projections, PROJECTION * k)
         belief, small = at(table(state.tables), down[TABLE]), at(table(values), down[SMALL])
         multiply(SUM, belief, map_of(state.maps, down), small, table(state.row))
-    return stayed_in_range(state)
+    return stayed_in_range(state.tables)
 
 
 @kernel
@@ -166,7 +166,7 @@ def adopt_messages(projections: Ints, earlier: np.ndarray, state: State) -> bool
                 mu[s], mu[size + s] = old[s], old[size + s]
             sigma[s] = over(mu[s], mu[size + s]) if m & 1 else mu[size + s]
         multiply(SUM, at(tables, target[TABLE]), inward, sigma, row)
-    return stayed_in_range(state)
+    return stayed_in_range(state.tables)
 
 
 @kernel
@@ -176,11 +176,18 @@ def read(semiring: Semiring, projections: Ints, state: State, marginals: Floats)
     sigma = table(state.small)
     for k in range(len(projections)):
         down = at(projections, PROJECTION * k)
-        index_map, marginal = map_of(state.maps, down), at(table(marginals), down[SMALL])
-        total = marginalize(
-            semiring, at(table(state.tables), down[TABLE]), index_map, sigma, table(state.row)
-        )
+        belief, marginal = at(table(state.tables), down[TABLE]), at(table(marginals), down[SMALL])
+        total = read_marginal(semiring, belief, map_of(state.maps, down), sigma, table(state.row), marginal)
         table(state.totals)[down[PLACE]] = total
-        for s in range(index_map.size):
-            marginal[s] = real(over(sigma[s], total))
-    return stayed_in_range(state)
+    return stayed_in_range(state.tables)
+
+
+@inlined
+def read_marginal(
+    semiring: Semiring, belief: Pointer, down: IndexMap, sigma: Pointer, row: Pointer, marginal: Pointer
+) -> Number:
+    """Overwrites the last three, and returns the belief's total."""
+    total = marginalize(semiring, belief, down, sigma, row)
+    for s in range(down.size):
+        marginal[s] = real(over(sigma[s], total))
+    return total

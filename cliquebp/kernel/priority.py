@@ -27,7 +27,7 @@ def pass_by_priority(semiring: Semiring, settings: Settings, state: State) -> tu
     heap = [(passed_on[m] - received[source[m]], m) for m in range(count)]
     heapq.heapify(heap)
     passed, worst = 0, 0.0
-    while heap and passed < count and stayed_in_range(state):
+    while heap and passed < count and stayed_in_range(state.tables):
         key, m = heapq.heappop(heap)
         if key != passed_on[m] - received[source[m]] or -key <= settings.negligible:
             continue
@@ -36,4 +36,4 @@ def pass_by_priority(semiring: Semiring, settings: Settings, state: State) -> tu
         heapq.heappush(heap, (passed_on[m] - received[source[m]], m))
         for k in range(first[target], first[target + 1]):
             heapq.heappush(heap, (passed_on[outgoing[k]] - received[target], outgoing[k]))
-    return worst / (1 - settings.damping), stayed_in_range(state)
+    return worst / (1 - settings.damping), stayed_in_range(state.tables)

@@ -18,9 +18,9 @@ from cliquebp.kernel.strides import MAP, PLACE, SIZE, SMALL
 Result = TypeVar("Result")
 
 # About 30 ms of work. Between slices Python sees Ctrl-C, and progress is reported.
-_SLICE = 30_000_000
+SLICE = 30_000_000
 # Factors are copied into wide numbers about so many entries at a time.
-_WIDENED = 2**18
+WIDENED = 2**18
 
 
 class OutOfRange(ArithmeticError):
@@ -43,7 +43,7 @@ def check(stayed_in_range: bool) -> None:
 
 def bytes_needed(layout: Layout, is_wide: bool = False, factor_entries: int = 0) -> int:
     """Copying factors into wide numbers takes a few arrays of their own size."""
-    widened = min(factor_entries, _WIDENED + layout.largest_table) if is_wide else 0
+    widened = min(factor_entries, WIDENED + layout.largest_table) if is_wide else 0
     return (16 if is_wide else 8) * (layout.entries + layout.largest_small) + 48 * widened
 
 
@@ -78,7 +78,7 @@ class Run:
         )
         for part in self._slices(self.state.tables):
             part.fill(1)
-        if is_wide and len(factor_tables) > _WIDENED:
+        if is_wide and len(factor_tables) > WIDENED:
             self._absorb_in_parts(layout.to_factors, factor_tables)
         else:
             self._absorb(layout.to_factors, factor_tables)
@@ -156,7 +156,7 @@ class Run:
 
     def _absorb_in_parts(self, projections: Ints, values: Floats) -> None:
         """For small tables that lie in order."""
-        cuts = np.flatnonzero(np.diff(projections[:, SMALL] // _WIDENED)) + 1
+        cuts = np.flatnonzero(np.diff(projections[:, SMALL] // WIDENED)) + 1
         parts = np.split(projections.copy(), cuts)
         for part, own in zip(parts, np.split(values, projections[cuts, SMALL]), strict=True):
             part[:, SMALL] -= part[0, SMALL]
@@ -170,13 +170,13 @@ class Run:
         return worst
 
     def _slices(self, items: np.ndarray) -> "tuple[np.ndarray] | Iterator[np.ndarray]":
-        if self.layout.work < _SLICE:
+        if self.layout.work < SLICE:
             return (items,)
         return self._reporting(items)
 
     def _reporting(self, items: np.ndarray) -> Iterator[np.ndarray]:
         # Tables differ greatly in size, so slices are cut finer than the average calls for.
-        step = max(1, len(items) * _SLICE // (4 * self.layout.work))
+        step = max(1, len(items) * SLICE // (4 * self.layout.work))
         for first in range(0, len(items), step):
             progress.report("propagating", first / len(items))
             yield items[first : first + step]

@@ -10,8 +10,9 @@ from cliquebp._support.jit import at, kernel
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import Scopes
 from cliquebp.graph.slicing import Subtree
-from cliquebp.kernel.arithmetic.numbers import constant, left_range, table, table_at, watch_range
+from cliquebp.kernel.arithmetic.numbers import constant, table, table_at, watch_range
 from cliquebp.kernel.layout import Layout, lay_out
+from cliquebp.kernel.passes import stayed_in_range
 from cliquebp.kernel.semirings import SUM
 from cliquebp.kernel.strides import PROJECTION, SMALL, TABLE, map_of
 from cliquebp.kernel.tables import add_down, multiply
@@ -60,7 +61,7 @@ class Slices:
         """
         layout, arrays = self.layout, [*inputs.values(), *sums.values()]
         kind, border = arrays[0].dtype, [*inputs, *sums]
-        messages = layout.sweep[: layout.in_trees] if list(sums) == [0] and 0 not in inputs else layout.sweep
+        messages = layout.sweep[: layout.in_trees] if list(sums) == [0] else layout.sweep
         scratch = [
             np.empty(size, kind) for size in (layout.entries, layout.largest_small, layout.longest_row)
         ]
@@ -102,4 +103,4 @@ def _propagate(
         for k in range(inputs, len(projections)):
             projection, piece = at(projections, PROJECTION * k), table_at(tables, pieces[number, k])
             add_down(SUM, at(tables, projection[TABLE]), map_of(maps, projection), piece, row)
-    return scratch[0].itemsize == 16 or not left_range()
+    return stayed_in_range(scratch[0])

@@ -1,25 +1,27 @@
-"""A run on a junction tree whose subtrees are never stored.
+"""Both passes over a junction tree whose clusters are never stored; see ``distribute``.
 
-A subtree's beliefs are the product of the messages that it has received. So it is rebuilt from them whenever
-it has to send, in slices and on threads. To the rest of the tree it is a cluster without variables, whose
-σ is ready before its message is passed.
+A subtree of large clusters is built in slices and on threads. To the rest of the tree it is one cluster
+without variables, whose σ is ready before its turn.
 """
 
-from itertools import groupby
+from collections.abc import Iterator
 
 import numpy as np
 
-from cliquebp._support import parallel
-from cliquebp._support.arrays import Floats, Ints
+from cliquebp._support import memory, parallel, progress
+from cliquebp._support.arrays import Floats, Ints, grouped
 from cliquebp._support.jit import kernel
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.slicing import Subtree, contract
-from cliquebp.kernel.arithmetic.numbers import left_range, plus, watch_range
+from cliquebp.kernel.arithmetic import wide
+from cliquebp.kernel.arithmetic.numbers import plus, watch_range
+from cliquebp.kernel.collect import Collection, separator_start, turns_by_place
+from cliquebp.kernel.distribute import Distribution, Tables, answer, collect, distribute
 from cliquebp.kernel.layout import lay_out
-from cliquebp.kernel.passes import Settings
-from cliquebp.kernel.run import Run, check
-from cliquebp.kernel.semirings import SUM
+from cliquebp.kernel.passes import stayed_in_range
+from cliquebp.kernel.run import SLICE, WIDENED, check, log_z
 from cliquebp.kernel.slices import Slices
+from cliquebp.kernel.strides import PLACE, SMALL
 
 # Slices are dealt into partial sums, whose number follows from their size and not from the number of threads,
 # so that rounding is the same on any machine. More than two sums may have this many entries in all.
@@ -28,76 +30,122 @@ _LEAST_PART = 2**22  # Entries of slices that are worth a sum of their own.
 
 
 class Streaming:
-    """The fixed structure. Messages have the kernel's numbers: even ones go in to the largest subtree."""
+    """Clusters are known by their turns in a ``Collection``. Separator ``k`` joins turn ``k`` to its parent,
+    and the largest subtree is a root."""
 
-    def __init__(self, tree: ClusterGraph, subtrees: list[Subtree]) -> None:
-        self.graph, inner_ends = contract(tree, subtrees)
-        self.layout = lay_out(self.graph)._replace(largest_table=tree.largest_table)
-        ends = self.layout.graph_messages
-        # For each message, the subtree that sends it, or a negative number.
-        self.sender = self.graph.ends[ends] - (self.graph.cluster_scopes.size - len(subtrees))
-        self.outgoing, self.slices = [], []
-        for number, subtree in enumerate(subtrees):
-            messages = np.flatnonzero(self.sender == number)
+    def __init__(self, tree: ClusterGraph, subtrees: list[Subtree], factor_tables: Floats) -> None:
+        self.graph, inner_ends = contract(tree, subtrees) if subtrees else (tree, tree.ends)
+        self.layout = layout = lay_out(self.graph)
+        self._factor_tables, self._tree = factor_tables, Collection.of(layout, len(factor_tables))
+        self._turns, self._start = turns_by_place(layout), separator_start(layout, len(factor_tables))
+        self._parents = self._turns[layout.to_separators[1::2, PLACE]]
+        self._subtrees: dict[int, tuple[list[int], Slices]] = {}  # With the separators around, its own first.
+        ends, first = layout.graph_messages, self.graph.cluster_scopes.size - len(subtrees)
+        for number, subtree in enumerate(subtrees, first):
+            messages = np.flatnonzero(self.graph.ends[ends] == number)
             messages = messages[np.argsort(messages & 1, kind="stable")]
             border = self.graph.separator_scopes.take(ends[messages] >> 1)
-            self.outgoing.append(messages.tolist())
-            self.slices.append(Slices(tree, subtree, border, inner_ends[ends[messages]]))
+            turn = int(self._turns[layout.to_separators[messages[0], PLACE]])
+            slices = Slices(tree, subtree, border, inner_ends[ends[messages]])
+            self._subtrees[turn] = (messages >> 1).tolist(), slices
 
+    def solve(self, projections: Ints, entries: int, is_wide: bool) -> tuple[Floats, float]:
+        """The marginals of these projections, at their places among so many ``entries``; and ln Z.
 
-class StreamingRun(Run):
-    """Passes a whole sweep, once."""
-
-    def __init__(self, streaming: Streaming, factor_tables: Floats, is_wide: bool, log_floor: float) -> None:
-        super().__init__(streaming.layout, factor_tables, SUM, is_wide, log_floor)
-        self._streaming = streaming
-
-    def send(self, messages: Ints, settings: Settings | None = None, flooding: bool = False) -> float:
-        sender = self._streaming.sender
-        from_parent: dict[int, np.ndarray] = {}  # δ, by subtree.
-        ready: dict[int, np.ndarray] = {}  # σ, by message.
-        meets_subtree = (np.maximum(sender, sender[np.arange(len(sender)) ^ 1]) >= 0).tolist()
-        for meets, stretch in groupby(messages.tolist(), meets_subtree.__getitem__):
-            if not meets:
-                super().send(np.array(list(stretch)))
-                continue
-            for m in stretch:
-                if sender[m] >= 0 and m not in ready:
-                    ready |= self._rebuild(sender[m], bool(m & 1), from_parent.pop(sender[m], None))
-                sigma = ready.pop(m) if m in ready else np.empty_like(self._separator(m))
-                self._send(np.array([m]), self.settings, self.state._replace(small=sigma))
-                if m & 1 and sender[m ^ 1] >= 0:
-                    from_parent[sender[m ^ 1]] = sigma
-        return 0.0
-
-    def _rebuild(self, subtree: int, outward: bool, from_parent: np.ndarray | None) -> dict[int, np.ndarray]:
-        """σ for a subtree's inward message, or for all its outward ones.
-
-        What a child sent is still in its separator, since that started at 1.
+        Answers go only to the clusters that lead to one of them.
         """
-        outgoing, slices = self._streaming.outgoing[subtree], self._streaming.slices[subtree]
-        inputs = {k: self._separator(m) for k, m in enumerate(outgoing) if m & 1}
-        outputs = list(inputs) if outward else [0]
-        if from_parent is not None:
-            inputs[0] = from_parent
+        tables, marginals, edges = self._tables(is_wide), np.zeros(entries), len(self._parents)
+        for turns in self._stretches(np.arange(edges), 0):
+            if (turn := turns.item(0)) in self._subtrees:
+                self._separator(tables, turn)[:] = self._rebuild(tables, turn, [turn], False)[turn]
+            check(collect(self._tree, turns, tables))
+
+        readers = self._turns[projections[:, PLACE]]
+        waits = self._leading_to(readers)
+        children = np.flatnonzero(waits[:edges])
+        to_children = self.layout.to_separators[2 * children + 1]
+        to_children[:, SMALL] = self._start[children]
+        wanted = Distribution(
+            *grouped(self._parents[children], to_children, len(waits)),
+            *grouped(readers, projections, len(waits)),
+        )
+        for turns in self._stretches(np.flatnonzero(waits)[::-1].copy(), 0.5):
+            if (turn := turns.item(0)) not in self._subtrees:
+                check(distribute(self._tree, wanted, turns, tables, marginals))
+                continue
+            around = self._subtrees[turn][0]
+            waiting = [k for k in around if k != turn and waits[k]] or around[:1]  # A root needs its total.
+            total = tables.totals[turn : turn + 1] if turn >= edges else tables.totals[:1].copy()
+            for k, sigma in self._rebuild(tables, turn, waiting, True).items():
+                check(answer(sigma, self._separator(tables, k), total))
+        if is_wide:
+            marginals = wide.with_zeros_of(marginals.view(np.int64), marginals)
+        return marginals, log_z(self.layout, tables.totals).item()
+
+    def _tables(self, is_wide: bool) -> Tables:
+        layout, factors, kind = self.layout, self._factor_tables, np.dtype(complex if is_wide else float)
+        sizes = (
+            self._start[-1],
+            len(self._turns),
+            layout.largest_table,
+            layout.largest_table,
+            layout.longest_row,
+        )
+        memory.require(kind.itemsize * (sum(sizes) - layout.largest_table), "this junction tree")
+        tables = Tables(*(np.empty(size, kind) for size in sizes))
+        for first in range(0, len(factors), WIDENED):
+            part = factors[first : first + WIDENED]
+            tables.small[first : first + len(part)] = wide.from_floats(part) if is_wide else part
+        return tables
+
+    def _leading_to(self, turns: Ints) -> np.ndarray:
+        """For each turn, whether it is a root, one of these, or an ancestor of one."""
+        marked = np.arange(len(self._turns)) >= len(self._parents)
+        marked[turns] = True
+        flags = marked.tolist()
+        for child, parent in enumerate(self._parents.tolist()):
+            flags[parent] |= flags[child]
+        return np.array(flags, bool)
+
+    def _stretches(self, turns: Ints, done: float) -> Iterator[Ints]:
+        """Each is one subtree, or else short enough to interrupt. ``done`` is the progress before them."""
+        if self.layout.work < SLICE and not self._subtrees:
+            cuts = []
+        else:
+            alone = np.flatnonzero(np.isin(turns, list(self._subtrees)))
+            work = np.cumsum((self._tree.sizes * np.diff(self._tree.start))[turns])
+            cuts = sorted({*alone, *(alone + 1), *(np.flatnonzero(np.diff(work // SLICE)) + 1)})
+        for first, end in zip([0, *cuts], [*cuts, len(turns)], strict=True):
+            if first < end:
+                progress.report("propagating", done + first / len(turns) / 2)
+                yield turns[first:end]
+
+    def _separator(self, tables: Tables, number: int) -> np.ndarray:
+        return tables.small[self._start[number] : self._start[number + 1]]
+
+    def _rebuild(self, tables: Tables, turn: int, outputs: list[int], outward: bool) -> dict[int, np.ndarray]:
+        """A subtree's σ on these separators, from its children's messages and, outward, its parent's."""
+        around, slices = self._subtrees[turn]
+        inputs = {i: self._separator(tables, k) for i, k in enumerate(around) if outward or k != turn}
+        sizes = {around.index(k): len(self._separator(tables, k)) for k in outputs}
 
         def partial_sums(numbers: Ints) -> dict[int, np.ndarray]:
-            sums = {k: self._zeros(len(self._separator(outgoing[k]))) for k in outputs}
+            sums = {i: _zeros(size, tables.small.itemsize == 16) for i, size in sizes.items()}
             check(slices.marginalize(numbers, inputs, sums))
             return sums
 
-        entries = sum(len(self._separator(outgoing[k])) for k in outputs)
         worthwhile = min(slices.count // 2, slices.count * slices.layout.entries // _LEAST_PART)
-        count = max(2, min(_MOST_PARTS, _IN_PARTS // entries, worthwhile))
+        count = max(2, min(_MOST_PARTS, _IN_PARTS // sum(sizes.values()), worthwhile))
         parts = np.array_split(np.arange(slices.count), 1 << count.bit_length() - 1)
         totals, *others = parallel.on_threads(partial_sums, parts, "propagating", parallel.thread_count())
         for sums in others:
-            for k in outputs:
-                check(_add(totals[k], sums[k]))
-        return {outgoing[k]: totals[k] for k in outputs}
+            for i in sizes:
+                check(_add(totals[i], sums[i]))
+        return {around[i]: total for i, total in totals.items()}
 
-    def _zeros(self, size: int) -> np.ndarray:
-        return np.full(size, complex(0, -np.inf)) if self.is_wide else np.zeros(size)
+
+def _zeros(size: int, is_wide: bool) -> np.ndarray:
+    return np.full(size, complex(0, -np.inf)) if is_wide else np.zeros(size)
 
 
 @kernel
@@ -105,4 +153,4 @@ def _add(total: np.ndarray, part: np.ndarray) -> bool:
     watch_range()
     for i in range(len(total)):
         total[i] = plus(total[i], part[i])
-    return total.itemsize == 16 or not left_range()
+    return stayed_in_range(total)

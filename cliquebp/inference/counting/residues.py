@@ -15,7 +15,7 @@ from cliquebp.inference import costs
 from cliquebp.inference.exact.planning import Planner
 from cliquebp.inference.exact.plans import Thresholds
 from cliquebp.inference.exact.solver import Exact
-from cliquebp.inference.loopy.propagator import Propagator
+from cliquebp.inference.exact.streamed import Tree
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
 from cliquebp.kernel.collect import Collection, root_totals
@@ -48,7 +48,7 @@ class Counting(Exact):
         planner.runs += costs.residues(1, min(_TYPICAL_BITS * len(problem.factors.cards) / _BITS, _MANY))
         return planner
 
-    def solved(self, tree: Propagator, log_z: float) -> None:
+    def solved(self, tree: Tree, log_z: float) -> None:
         moduli = _moduli_needed(tree.factors, log_z)
         is_counted = None not in self._counts and (
             moduli <= _FEW or self.affords(costs.residues(2 * costs.sweep(tree.layout), moduli))
@@ -76,7 +76,7 @@ def _coprime(count: int) -> list[int]:
     return chosen
 
 
-def _count_on(tree: Propagator, moduli: list[int]) -> int:
+def _count_on(tree: Tree, moduli: list[int]) -> int:
     if not len(tree.factors.cards):
         return 1
     layout, tables, whole = tree.layout, tree.factors.tables, math.prod(moduli)

@@ -11,9 +11,9 @@ from cliquebp.errors import TooLargeError
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.ordering.min_fill import min_fill
 from cliquebp.graph.scopes import Scopes
-from cliquebp.kernel.collect import Collection
+from cliquebp.kernel.collect import Collection, separator_start
 from cliquebp.kernel.layout import lay_out
-from cliquebp.kernel.strides import GROUPS, MAP, REPEATS, SIZE, SMALL, WIDTH
+from cliquebp.kernel.strides import SMALL
 from cliquebp.kernel.two_passes import two_passes
 
 _SLICE = 5e6
@@ -33,10 +33,9 @@ def all_but_own(
     joined = _joined(scopes.extend(Scopes(scopes.cards, np.arange(count + 1), np.arange(count))))
     layout = lay_out(junction_tree(joined, np.append(order.variables, count)))
     tree, answered = Collection.of(layout, len(tables)), len(tables) - int(scopes.cards.sum())
-    records = tree.projections[tree.start[1:] - 1, MAP]
-    sizes = tree.maps[records + WIDTH] * tree.maps[records + GROUPS] * tree.maps[records + REPEATS]
+    sizes = tree.sizes
     copies = 2 + np.bincount(row_numbers(tree.start), tree.projections[:, SMALL] >= answered).astype(np.int64)
-    messages, room = int(tree.maps[layout.to_separators[::2, MAP] + SIZE].sum()), int((sizes * copies).max())
+    messages, room = int(separator_start(layout, 0)[-1]), int((sizes * copies).max())
     memory.require((40.0 if tables.dtype == object else 8.0) * (2 * messages + room), "the junction tree")
 
     def blank(size: int) -> np.ndarray:

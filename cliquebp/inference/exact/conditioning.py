@@ -14,7 +14,7 @@ from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference import costs
 from cliquebp.inference.exact.planning import Planner
 from cliquebp.inference.exact.plans import Plan, run_memory
-from cliquebp.inference.loopy.propagator import Propagator
+from cliquebp.inference.exact.streamed import Tree
 from cliquebp.kernel.arithmetic import wide
 
 # Branches are split until there are up to this many for threads to share, if they split at all.
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def run_plan(
-    planner: Planner, leaf: Callable[[Propagator], Outcome], max_work: float, room: Callable[[], float]
+    planner: Planner, leaf: Callable[[Tree], Outcome], max_work: float, room: Callable[[], float]
 ) -> Outcome:
     """``leaf`` solves one branch. Branches are mixed in a fixed order, so threads change nothing.
 
@@ -40,7 +40,9 @@ def run_plan(
     """
     if planner.is_small and (16 * planner.entries < ALWAYS_FITS or 16 * planner.entries < room()):
         return leaf(planner.whole_tree())
-    memory = min(free := room(), planner.memory)
+    root = planner.as_plan()
+    is_modest = 4 * root.bytes + 64 * len(planner.problem.factors.tables) < ALWAYS_FITS
+    memory = min(free := planner.memory if is_modest else room(), planner.memory)
     mix, spent = _better if planner.problem.maximize else _mixture, 0.0
 
     def outcomes(plan: Plan, may_split: bool) -> Iterator[Outcome]:
@@ -56,7 +58,7 @@ def run_plan(
                 branch.release()
             return
         try:
-            yield leaf(plan.propagator())
+            yield leaf(plan.laid_out())
         except ImpossibleEvidenceError:
             return
 
@@ -68,7 +70,7 @@ def run_plan(
             task[0].release()
         return mixed
 
-    whole, undecided = list[Plan](), deque([planner.as_plan()])
+    whole, undecided = list[Plan](), deque([root])
     while undecided and len(whole) + len(undecided) < np.clip(planner.cost / 1e8, 8, _TASKS):
         if (branches := undecided[0].split(run_memory(memory))[0]) is None:
             whole.append(undecided[0])

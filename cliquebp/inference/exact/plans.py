@@ -17,7 +17,8 @@ from cliquebp.graph.scopes import Scopes
 from cliquebp.graph.side_clusters import with_side_clusters
 from cliquebp.graph.slicing import Sizes, Subtree, contract, sliceable_subtrees
 from cliquebp.inference import costs
-from cliquebp.inference.loopy.propagator import Propagator, StreamingPropagator
+from cliquebp.inference.exact.streamed import StreamedTree
+from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
 
@@ -43,6 +44,8 @@ class Thresholds(NamedTuple):
 
 # Branches that wait keep their tables only if these have so many entries at most, all together.
 _KEPT_ENTRIES = 2**20
+# Finding out whether a split pays may take this share of the work.
+_TRIAL_SHARE = 0.1
 
 
 class Plan:
@@ -62,8 +65,9 @@ class Plan:
     def bytes(self) -> float:
         """The memory that a run holds at one time, in floats. Wide numbers take twice as much."""
         graph = contract(self._tuned, self._subtrees).graph if self._subtrees else self._tuned
-        separators = graph.separator_scopes.entries()
-        return 8 * (graph.cluster_scopes.entries().sum() + separators.sum() + 4 * separators.max(initial=0))
+        clusters, separators = graph.cluster_scopes.entries(), graph.separator_scopes.entries()
+        held = clusters.sum() if self.problem.maximize else clusters.max(initial=0)
+        return 8 * (held + separators.sum() + 4 * separators.max(initial=0))
 
     @property
     def parallel_work(self) -> float:
@@ -72,10 +76,11 @@ class Plan:
             1.0, sum(subtree.entries for subtree in self._subtrees) / max(self.sizes.sum(), 1)
         )
 
-    def propagator(self) -> Propagator:
-        if self._subtrees:
-            return StreamingPropagator(self.simplified, self._tuned, self._subtrees)
-        return Propagator(self.simplified, self._tuned)
+    def laid_out(self) -> Propagator | StreamedTree:
+        """An assignment is read off stored beliefs."""
+        if self.problem.maximize:
+            return Propagator(self.simplified, self._tuned)
+        return StreamedTree(self.problem, self.simplified, self._tuned, self._subtrees)
 
     def reordered(self, order: Ints) -> "Plan":
         return Plan(self.problem, self.simplified, order, self._thresholds)
@@ -105,9 +110,8 @@ class Plan:
         growth = np.log(cards * (1 - share) + share) / np.log(cards)
         tries = int(np.clip(self.work / self.setup_work / 300, 1, 8)) if spreads else 1
         candidates = np.argsort(growth, kind="stable")[:tries].tolist()
-        options = [
-            list(self._branches(v)) for v in candidates if is_forced or cards[v] * self.setup_work < limit
-        ]
+        affordable = [v for v in candidates if is_forced or cards[v] * self.setup_work < _TRIAL_SHARE * limit]
+        options = [list(self._branches(v)) for v in affordable]
         if not options:
             return None, 0
         branches, spent = min(options, key=total_work), 2 * self.setup_work * sum(map(len, options))
@@ -141,7 +145,6 @@ class Plan:
 
     @cached_property
     def _subtrees(self) -> list[Subtree]:
-        """None under max-product, since an assignment is read off the stored beliefs."""
         return [] if self.problem.maximize else sliceable_subtrees(self._tuned, self._thresholds.slicing)
 
 

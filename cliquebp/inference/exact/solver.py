@@ -11,6 +11,7 @@ from cliquebp.inference import costs
 from cliquebp.inference.exact.conditioning import Outcome, run_plan
 from cliquebp.inference.exact.planning import Planner
 from cliquebp.inference.exact.plans import Thresholds
+from cliquebp.inference.exact.streamed import Tree
 from cliquebp.inference.loopy.max_product import max_product
 from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.reduce.problem import Problem
@@ -60,12 +61,12 @@ class Exact:
             raise planner.refusal()
         return planner.whole_tree()
 
-    def sum_branch(self, tree: Propagator) -> Outcome:
+    def sum_branch(self, tree: Tree) -> Outcome:
         found = tree.solve()
         self.solved(tree, found.log_z)
         return Outcome(found.log_z, found.marginals, found.largest_table)
 
-    def solved(self, tree: Propagator, log_z: float) -> None:
+    def solved(self, tree: Tree, log_z: float) -> None:
         """Told of each tree whose sum goes into an exact answer."""
 
     def solve(self, planner: Planner) -> Solution:
@@ -76,7 +77,8 @@ class Exact:
         )
 
     def maximize(self, planner: Planner) -> Mode:
-        def leaf(tree: Propagator) -> Outcome:
+        def leaf(tree: Tree) -> Outcome:
+            assert isinstance(tree, Propagator)
             mode = max_product(tree)
             return Outcome(mode.log_weight, mode.states, tree.layout.largest_table)
 
@@ -90,7 +92,7 @@ class Exact:
     def weighed_joint(self, planner: Planner, variables: list[int]) -> tuple[float, Floats]:
         """ln Z and the joint, from a planner that keeps the variables together."""
 
-        def leaf(tree: Propagator) -> Outcome:
+        def leaf(tree: Tree) -> Outcome:
             found = tree.solve()
             table = tree.joint(found.run, variables)
             assert table is not None

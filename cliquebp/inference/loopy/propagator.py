@@ -10,7 +10,6 @@ from cliquebp._support.arrays import Floats, Ints
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import Scopes
-from cliquebp.graph.slicing import Subtree
 from cliquebp.inference import costs
 from cliquebp.inference.loopy.iteration import DEFAULT, Iteration, iterate
 from cliquebp.inference.reduce import two_sat
@@ -20,7 +19,6 @@ from cliquebp.kernel.arithmetic import wide
 from cliquebp.kernel.layout import lay_out
 from cliquebp.kernel.run import Run, in_range
 from cliquebp.kernel.semirings import SUM, Semiring
-from cliquebp.kernel.streaming import Streaming, StreamingRun
 from cliquebp.model.evidence import Evidence
 
 Stop = Callable[[Solution], bool]
@@ -64,7 +62,13 @@ class Propagator:
 
     def begin(self, evidence: Evidence | None, semiring: Semiring, is_wide: bool) -> tuple[Run, float]:
         """A run with the evidence in and no message passed, and the log of the weight that it leaves out."""
-        run = self._new_run(semiring, is_wide, self._log_floor(evidence) if is_wide else -math.inf)
+        run = Run(
+            self.layout,
+            self.factors.tables,
+            semiring,
+            is_wide,
+            self._log_floor(evidence) if is_wide else -math.inf,
+        )
         if evidence is None or not len(evidence.variables):
             return run, self.simplified.log_constant
         inner, log_settled = self.simplified.inner(evidence)
@@ -86,11 +90,7 @@ class Propagator:
             scope = self.graph.cluster_scopes.row(cluster).tolist()
             logs = np.moveaxis(self.belief(run, cluster), [scope.index(v) for v in free], range(len(free)))
         table = wide.exponentials(logs - logs.max()).reshape(*logs.shape[: len(free)], -1).sum(axis=-1)
-        alive, start = self.simplified.expand(np.ones(self.layout.states)), self.simplified.outer_start
-        masks = [alive[start[v] : start[v + 1]] > 0 for v in variables]
-        full = np.zeros([len(mask) for mask in masks])
-        full[np.ix_(*masks)] = wide.normalized(wide.logs(table)).reshape([mask.sum() for mask in masks])
-        return full
+        return self.simplified.expand_joint(variables, wide.normalized(wide.logs(table)))
 
     def messages(self, pairs: Iterable[tuple[int, int]]) -> Ints:
         """The kernel's numbers of the messages between these (from, to) pairs of clusters."""
@@ -121,9 +121,6 @@ class Propagator:
     @cached_property
     def may_miss_contradictions(self) -> bool:
         return not (self.layout.is_tree or self.factors.tables.all())
-
-    def _new_run(self, semiring: Semiring, is_wide: bool, log_floor: float) -> Run:
-        return Run(self.layout, self.factors.tables, semiring, is_wide, log_floor)
 
     def _read(
         self,
@@ -163,16 +160,3 @@ class Propagator:
         lowest = min(x.min(initial=1, where=x > 0) for x in parts)
         count = self.factors.size + len(self.factors.cards)
         return -float((np.log(highest) - np.log(lowest)) * count + np.log(self.factors.cards).sum())
-
-
-class StreamingPropagator(Propagator):
-    """Sum-product on a junction tree whose ``subtrees`` are recomputed rather than stored."""
-
-    def __init__(self, simplified: Simplified, tree: ClusterGraph, subtrees: list[Subtree]) -> None:
-        self.simplified = simplified
-        self.factors = simplified.factors
-        self._streaming = Streaming(tree, subtrees)
-        self.graph, self.layout = self._streaming.graph, self._streaming.layout
-
-    def _new_run(self, semiring: Semiring, is_wide: bool, log_floor: float) -> Run:
-        return StreamingRun(self._streaming, self.factors.tables, is_wide, log_floor)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints
-from cliquebp._support.jit import helper, inlined, ints, outlined, prefetch, prefetch_through
+from cliquebp._support.jit import Pointer, at, helper, inlined, ints, outlined, prefetch, prefetch_through
 from cliquebp.graph.scopes import occurrences, owners
 from cliquebp.model.factors import Factors
 
@@ -64,7 +64,7 @@ def fill_box(factors: Factors, domains: Domains, f: int, collapsed: np.int64) ->
 
     An axis whose bit is set in ``collapsed`` keeps only its first live state.
     """
-    box, count, stride = domains.box, 1, 1
+    box, count, stride = at(domains.box, 0), 1, 1
     box[0], low = factors.table_start[f], factors.scope_start[f]
     for slot in range(factors.scope_start[f + 1] - 1, low - 1, -1):
         prefetch_through(domains.alive, domains.state_start, factors.scopes, slot)
@@ -75,9 +75,14 @@ def fill_box(factors: Factors, domains: Domains, f: int, collapsed: np.int64) ->
             if domains.alive[domains.state_start[v] + state] and not (
                 taken and collapsed >> (slot - low) & 1
             ):
-                source, step = max(taken - 1, 0) * count, (state - previous) * stride
-                for k in range(count):
-                    box[taken * count + k] = box[source + k] + step
+                step = (state - previous) * stride
+                if taken:
+                    last, following = at(box, (taken - 1) * count), at(box, taken * count)
+                    for k in range(count):
+                        following[k] = last[k] + step
+                elif step:
+                    for k in range(count):
+                        box[k] += step
                 taken, previous = taken + 1, state
         count, stride = count * taken, stride * card
     return count
@@ -98,29 +103,34 @@ def remove(domains: Domains, v: int, state: int) -> None:
             waiting[waiting[0]], domains.status[f] = f, WAITING
 
 
+@inlined
+def _any_positive(tables: Pointer, box: Pointer, blocks: int, period: int, length: int) -> bool:
+    """Among the first ``length`` positions of each block."""
+    for block in range(blocks):
+        for k in range(block * period, block * period + length):
+            if tables[box[k]] != 0:
+                return True
+    return False
+
+
 @outlined
 def propagate(factors: Factors, domains: Domains) -> int:
     """Work off the waiting factors. Returns one that has no positive entry left, or -1."""
-    waiting, box, failed = domains.waiting, domains.box, -1
+    waiting, box, tables, failed = domains.waiting, at(domains.box, 0), at(factors.tables, 0), -1
     while waiting[0]:
         f = waiting[waiting[0]]
         waiting[0] -= 1
         if failed < 0:
             count = inner = fill_box(factors, domains, f, np.int64(0))
-            positive = 0
-            while positive < count and factors.tables[box[positive]] == 0:
-                positive += 1
-            if positive == count:
+            if not _any_positive(tables, box, 1, count, count):
                 failed = f
             for slot in range(factors.scope_start[f], factors.scope_start[f + 1] if failed < 0 else 0):
                 v = factors.scopes[slot]
                 period, inner, slab = inner, inner // domains.live[v], 0
+                blocks = count // period
                 for state in range(domains.state_start[v], domains.state_start[v + 1]):
                     if domains.alive[state]:
-                        block, k = slab, 0
-                        while block < count and factors.tables[box[block + k]] == 0:
-                            block, k = (block, k + 1) if k + 1 < inner else (block + period, 0)
-                        if block >= count:
+                        if not _any_positive(tables, at(box, slab), blocks, period, inner):
                             remove(domains, v, state)
                         slab += inner
         domains.status[f] = AT_REST

@@ -18,6 +18,7 @@ class Problem(NamedTuple):
     barren: Ints = NO_VARIABLES  # As for ``simplify``.
     together: Sequence[int] = ()  # Variables that one cluster must hold.
     maximize: bool = False
+    targets: Sequence[int] | None = None  # If given, only these marginals need be right.
 
     def simplified(self) -> Simplified:
         simplified = simplify(self.factors, self.weights, self.barren)

@@ -5,6 +5,7 @@ no longer depends on. In a Bayes net, nodes with nothing of interest below them 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from cliquebp._support import memory
 from cliquebp._support.arrays import Floats, Ints, starts
-from cliquebp._support.jit import compiled, floats, ints, prefetch
+from cliquebp._support.jit import at, compiled, floats, ints, prefetch
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.reduce.consistency import LEFT_OUT, fill_box, new_domains, propagate
 from cliquebp.kernel.arithmetic import wide
@@ -56,6 +57,14 @@ class Simplified:
         full = np.empty((*marginals.shape[:-1], len(self.settled)))
         full[:] = self.settled
         full[..., self.states] = marginals
+        return full
+
+    def expand_joint(self, variables: Sequence[int], table: Floats) -> Floats:
+        """The joint of outer ``variables`` from that of those among them that are left."""
+        alive, start = self.expand(np.ones(len(self.states))), self.outer_start
+        masks = [alive[start[v] : start[v + 1]] > 0 for v in variables]
+        full = np.zeros([len(mask) for mask in masks])
+        full[np.ix_(*masks)] = table.reshape([mask.sum() for mask in masks])
         return full
 
     def assignment(self, states: Ints) -> Ints:
@@ -104,7 +113,7 @@ def _simplify(
 ) -> tuple[tuple[Ints, Ints, Ints, Ints, Floats], tuple[Ints, Ints, Floats, Ints], float]:
     cards, scope_start, scopes, _, tables = factors
     domains, count = new_domains(factors, weights, barren), len(scope_start) - 1
-    live, box = domains.live, domains.box
+    live, box = domains.live, at(domains.box, 0)
     log_constant = -math.inf if propagate(factors, domains) >= 0 else 0.0
 
     new_cards, place, states = ints(len(cards), 0), ints(len(cards), -1), ints(len(weights), 0)
@@ -154,8 +163,9 @@ def _simplify(
         if size == 1:
             log_constant += math.log(tables[box[0]])
         else:
+            old, new = at(tables, 0), at(new_tables, entries)
             for k in range(size):
-                new_tables[entries + k] = tables[box[k]]
+                new[k] = old[box[k]]
             sources[made], made, entries = f, made + 1, entries + size
             new_scope_start[made], new_table_start[made] = slots, entries
     arrays = (
