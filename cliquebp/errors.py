@@ -90,7 +90,7 @@ def choices(given: object, valid: Sequence[Hashable]) -> str:
 
 def positive(option: str, value: float, least: float = 0) -> float:
     """The value of an option that must be a number above 0, and at least ``least``."""
-    if not (isinstance(value, numbers.Real) and value > 0 and value >= least):
+    if not (isinstance(value, (float, int, numbers.Real)) and value > 0 and value >= least):
         bound = f"of at least {least:,}" if least else "above 0"
         raise OptionError(f"{option} must be a number {bound}, not {value!r}")
     return float(value)
@@ -98,5 +98,5 @@ def positive(option: str, value: float, least: float = 0) -> float:
 
 def require_whole(least: int, **options: int) -> None:
     for option, value in options.items():
-        if not (isinstance(value, int | numbers.Integral) and value >= least):
+        if not (isinstance(value, (int, numbers.Integral)) and value >= least):
             raise OptionError(f"{option} must be a whole number from {least}, not {value!r}")

@@ -50,7 +50,7 @@ class JunctionTree(Engine):
             from cliquebp.engines.gaussian.hybrid import HybridJunctionTree
 
             return HybridJunctionTree(model, cls(model.discrete, **options))
-        if (gaussian := as_gaussian(model)) is None:
+        if isinstance(model, Model) or (gaussian := as_gaussian(model)) is None:
             return super().__new__(cls)
         from cliquebp.engines.gaussian.engines import GaussianJunctionTree
 

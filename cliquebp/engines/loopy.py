@@ -18,7 +18,7 @@ from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.factor_graphs import bethe_graph, factor_graph, forney_graph
 from cliquebp.graph.scopes import Scopes
 from cliquebp.inference.joining import joined, solve_joined
-from cliquebp.inference.loopy.iteration import DEFAULT, Iteration
+from cliquebp.inference.loopy.iteration import DEFAULT, Iteration, checked
 from cliquebp.inference.loopy.max_product import max_product
 from cliquebp.inference.loopy.propagator import Propagator, Stop
 from cliquebp.inference.reduce.problem import Problem
@@ -48,7 +48,7 @@ class LoopyBP(Engine):
 
     def __new__(cls, model: Any = None, graph: Any = "clique", **options: Any) -> Any:
         """A Gaussian model gets an engine of its own kind."""
-        if (gaussian := as_gaussian(model)) is None:
+        if isinstance(model, Model) or (gaussian := as_gaussian(model)) is None:
             return super().__new__(cls)
         from cliquebp.engines.gaussian.engines import GaussianLoopyBP
 
@@ -76,7 +76,7 @@ class LoopyBP(Engine):
             raise OptionError("max_table enlarges the clique graph, so it cannot go with another graph")
         self._graph, self.max_table = graph, None if max_table is None else positive("max_table", max_table)
         named = schedule if isinstance(schedule, str) else "sweeps"
-        self.options = Iteration(tolerance, max_iterations, damping, named, seed)
+        self.options = checked(tolerance, max_iterations, damping, named, seed)
         self.keeps_factors = not (isinstance(graph, str) and isinstance(schedule, str))
         if not isinstance(schedule, str):
             self.options = replace(self.options, schedule=self.propagator.whole_sweep(schedule))

@@ -171,7 +171,7 @@ class Posterior(Mapping[Hashable, Marginal]):
         self.engine, self._evidence, self._solution = engine, evidence, solution
         self._names, self._bounds = engine.model.names, engine.model.state_bounds
         self._targets = None if targets is None else dict.fromkeys(self._names.names[v] for v in targets)
-        solution.marginals.flags.writeable = False
+        solution.marginals.setflags(write=False)
 
     def __getitem__(self, variable: Hashable) -> Marginal:
         v, bounds = self._names.position(variable), self._bounds
@@ -183,7 +183,7 @@ class Posterior(Mapping[Hashable, Marginal]):
         return iter(self._names.shown if self._targets is None else self._targets)
 
     def __len__(self) -> int:
-        return len(self._names.shown if self._targets is None else self._targets)
+        return self._names.shown_count if self._targets is None else len(self._targets)
 
     def __contains__(self, variable: object) -> bool:
         if self._targets is not None:

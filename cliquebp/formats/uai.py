@@ -106,7 +106,7 @@ def write(model: Model) -> Iterator[str]:
         yield f"\n{table.size}\n"
         yield from map(_line, table.reshape(-1, table.shape[-1] if table.ndim else 1))
     for v, (name, states) in enumerate(zip(names.names, names.states, strict=True)):
-        hidden = ", hidden" if v >= len(names.shown) else ""
+        hidden = ", hidden" if v >= names.shown_count else ""
         if hidden or repr((name, states)) != repr((v, tuple(range(len(states))))):
             yield f"# variable {v} is {name!r}{hidden}, with states {list(states)!r}\n"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cliquebp._support.arrays import Ints
-from cliquebp._support.jit import compiled, floats, inlined, ints, prefetch, prefetch_through
+from cliquebp._support.jit import compiled, floats, inlined, ints, prefetch, prefetch_through, room
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import Scopes, occurrences, owners, with_room
 
@@ -38,7 +38,8 @@ def _maximal_scopes(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints
     count = len(start) - 1
     first, slots = occurrences(members, len(cards))
     owner, marked, cover = owners(start), ints(len(cards), -1), ints(count, -1)
-    cluster_start, cluster_members = ints(count + len(cards) + 1, 0), ints(len(members) + len(cards), 0)
+    cluster_start, cluster_members = room(count + len(cards) + 1), room(len(members) + len(cards))
+    cluster_start[0] = 0
     home, clusters, used, crowded = ints(count, 0), 0, 0, False
     for f in range(count):
         size, low, high, popular = start[f + 1] - start[f], 0, len(members) + 1, 0
@@ -168,9 +169,8 @@ def _spanning_trees(cards: Ints, start: Ints, members: Ints, shortest: int) -> t
                     listed, widest = listed + 3, max(widest, shared)
 
     parent, edges, used = ints(len(members), -1), 0, 0
-    ends = ints(2 * len(members), 0)
-    separator_start = ints(len(members) + 1, 0)
-    separators = ints(len(members), 0)
+    ends, separator_start, separators = room(2 * len(members)), room(len(members) + 1), room(len(members))
+    separator_start[0] = 0
     for overlap in range(widest, 1, -1):
         for p in range(0, listed, 3):
             if pairs[p + 2] == overlap:

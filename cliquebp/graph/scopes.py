@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints, ragged, row_numbers, take_rows
-from cliquebp._support.jit import compiled, floats, helper, ints
+from cliquebp._support.jit import compiled, floats, helper, ints, room
 from cliquebp.model.factors import Factors
 
 
@@ -71,7 +71,7 @@ def _entries(cards: Ints, start: Ints, members: Ints) -> Floats:
 @helper
 def occurrences(members: Ints, count: int) -> tuple[Ints, Ints]:
     """A ragged array: for each value below ``count``, the positions in ``members`` that hold it, rising."""
-    start, positions = ints(count + 1, 0), ints(len(members), 0)
+    start, positions = ints(count + 1, 0), room(len(members))
     for position in range(len(members)):
         start[members[position]] += 1
     for value in range(count):
@@ -85,7 +85,7 @@ def occurrences(members: Ints, count: int) -> tuple[Ints, Ints]:
 @helper
 def owners(start: Ints) -> Ints:
     """The row of each item of a ragged array."""
-    rows = ints(start[-1], 0)
+    rows = room(start[-1])
     for row in range(len(start) - 1):
         for position in range(start[row], start[row + 1]):
             rows[position] = row

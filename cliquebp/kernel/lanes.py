@@ -8,10 +8,11 @@ from cliquebp._support.arrays import Floats, Ints
 from cliquebp._support.jit import inlined, kernel
 from cliquebp.kernel.arithmetic.numbers import LANES, constant, lanes_array, plus, table, times
 from cliquebp.kernel.layout import Layout
-from cliquebp.kernel.passes import Settings, State, absorb, converge, read
+from cliquebp.kernel.passes import Settings, State, absorb, read
 from cliquebp.kernel.run import Run, log_z
 from cliquebp.kernel.semirings import SUM
 from cliquebp.kernel.strides import MAP, SIZE, SMALL
+from cliquebp.kernel.whole_run import sweep_all
 
 # Lanes multiply the size of the tables. Beyond this they leave the cache, and one case at a time is faster.
 LARGEST_IN_LANES = 2**17
@@ -54,7 +55,7 @@ def solve_cases(
     projections = layout.to_variables[cases.observed], layout.to_variables[cases.weighed]
     inputs, counts = _Inputs(*projections, run.state.tables, tolerance), lanes_array(counted)
     counts.fill(0)
-    scratch = lanes_array(layout.states), lanes_array(max_sweeps), lanes_array(counted + 1)
+    scratch = lanes_array(layout.states), lanes_array(max_sweeps + 1), lanes_array(counted + 1)
     # A factor can be larger than any separator.
     roomy = layout._replace(largest_small=max(layout.largest_small, min(counted, layout.largest_table)))
     _solve(
@@ -103,9 +104,7 @@ def _solve(
     """``scratch`` is for the evidence and then the marginals, for the residuals, and for the factors'
     marginals with the cases' repeats after them."""
     (by_state, residuals, by_entry), (marginals, totals, sweeps, counts) = scratch, out
-    sweep = layout.sweep
-    core_end = len(layout.sweep) - layout.in_trees
-    plain = Settings(0.0, -np.inf, -np.inf, 2**62)
+    schedule = layout.sweep, layout.in_trees
     for first in range(0, len(cases.states), LANES):
         lanes = min(LANES, len(cases.states) - first)
         restart(state, inputs.initial)
@@ -122,15 +121,12 @@ def _solve(
                 weight = cases.likelihoods[first + min(lane, lanes - 1), column]
                 by_state[cases.weighed_states[column], lane] = weight
         in_range &= absorb(inputs.to_weighed, by_state, state)
-        in_range &= converge(SUM, plain, sweep[: layout.in_trees], state, None, 0.0, residuals[:1])[1]
-        core = sweep[layout.in_trees : core_end]
-        count, stayed = converge(SUM, settings, core, state, None, inputs.tolerance, residuals)
+        count, stayed = sweep_all(SUM, settings, schedule, state, inputs.tolerance, residuals)
         for lane in range(lanes):
             last = count
             while last and residuals[last - 1, lane] <= inputs.tolerance:
                 sweeps[first + lane], last = last, last - 1
-        in_range &= stayed & converge(SUM, plain, sweep[core_end:], state, None, 0.0, residuals[:1])[1]
-        in_range &= read(SUM, layout.to_variables, state, by_state)
+        in_range &= stayed & read(SUM, layout.to_variables, state, by_state)
 
         for lane in range(lanes):
             sweeps[first + lane] *= in_range

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Ints
-from cliquebp._support.jit import at, compiled, ints, prefetch, prefetch_through
+from cliquebp._support.jit import at, compiled, fetch, ints, prefetch, prefetch_through, room
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import with_room
 from cliquebp.graph.sweeps import forward_pass
@@ -118,14 +118,14 @@ def _lay_out(
                 smallest[members[slot]], least[members[slot]] = c, sizes[c]
 
     # The cluster of each projection: both ends of each edge in sweep order, then factors, then variables.
-    cluster_of = ints(inputs + len(cards), 0)
+    cluster_of = room(inputs + len(cards))
     for k in range(len(forward)):
         cluster_of[2 * k], cluster_of[2 * k + 1] = ends[forward[k]], ends[forward[k] ^ 1]
         sweep[k], sweep[messages - 1 - k] = 2 * k, 2 * k + 1
     for number in range(messages, len(cluster_of)):
         cluster_of[number] = home[number - messages] if number < inputs else smallest[number - inputs]
 
-    places = ints(clusters, 0)
+    places = room(clusters)
     records, used, known = ints(256, 0), 0, ints(_KNOWN_SHAPES, 0)
     shape, strides, header, alone = ints(widest, 0), ints(widest, 0), ints(HEADER, 0), ints(1, 0)
     placed, entries, small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0, 0, 0.0
@@ -134,9 +134,15 @@ def _lay_out(
         prefetch_through(members, start, cluster_of, number)
         prefetch(offsets, cluster_of, number)
         prefetch(places, cluster_of, number)
+        soon = cluster_of[min(number + 6, len(cluster_of) - 1)]
+        if start[soon] < start[soon + 1]:
+            fetch(at(cards, members[start[soon]]))
+            fetch(at(cards, members[start[soon + 1] - 1]))
         c, scope, axes, size = cluster_of[number], at(alone, 0), 1, 1
         if number < messages:
-            edge = forward[number >> 1] >> 1
+            edge, last = forward[number >> 1] >> 1, len(forward) - 1
+            fetch(at(separator_start, forward[min((number >> 1) + 16, last)] >> 1))
+            fetch(at(separators, separator_start[forward[min((number >> 1) + 8, last)] >> 1]))
             scope = at(separators, separator_start[edge])
             axes = separator_start[edge + 1] - separator_start[edge]
         elif number < inputs:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from cliquebp._support import memory, progress
+from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, Ints, take_rows
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.kernel.layout import Layout
@@ -14,6 +14,7 @@ from cliquebp.kernel.passes import Frozen, Settings, State, absorb, adopt_messag
 from cliquebp.kernel.priority import pass_by_priority
 from cliquebp.kernel.semirings import Semiring
 from cliquebp.kernel.strides import MAP, PLACE, SIZE, SMALL
+from cliquebp.kernel.whole_run import whole_run
 
 Result = TypeVar("Result")
 
@@ -55,30 +56,50 @@ def log_z(layout: Layout, totals: np.ndarray) -> Floats:
 
 
 class Run:
-    """Beliefs and separators on a layout. Beliefs start as the product of their factors, separators as 1."""
+    """Beliefs and separators on a layout. They hold nothing until ``begin`` or ``at_once``."""
 
-    def __init__(
-        self, layout: Layout, factor_tables: Floats, semiring: Semiring, is_wide: bool, log_floor: float
-    ) -> None:
-        memory.require(bytes_needed(layout, is_wide, len(factor_tables)), "this graph")
-        self.layout, self.semiring, self.is_wide = layout, semiring, is_wide
-        self.settings = Settings(0.0, -math.inf, log_floor, 2 * layout.in_trees)
-        clusters, messages = len(layout.offsets), len(layout.to_separators)
-        kind = np.complex128 if is_wide else np.float64
-        changes = np.zeros(messages + clusters)
-        changes[:messages] = -1
+    def __init__(self, layout: Layout, semiring: Semiring, is_wide: bool, log_floor: float) -> None:
+        self.layout, self.semiring, self.is_wide, self._log_floor = layout, semiring, is_wide, log_floor
+        clusters, kind = len(layout.offsets), complex if is_wide else float
         self.state = State(
             layout.maps,
             layout.to_separators,
-            changes,
+            np.empty(len(layout.sweep) + clusters),
             np.empty(layout.entries, kind),
             np.empty(clusters, kind),
             np.empty(layout.largest_small, kind),
             np.empty(layout.longest_row, kind),
         )
+
+    @property
+    def settings(self) -> Settings:
+        """For passing every message, undamped."""
+        return Settings(0.0, -math.inf, self._log_floor, 2 * self.layout.in_trees)
+
+    def at_once(
+        self,
+        factor_tables: Floats,
+        evidence: tuple[Ints, Floats],
+        options: tuple[float, float, float],
+        sweeps: int,
+    ) -> tuple[list[float], Floats, float]:
+        """The residuals, the marginals and ln Z after up to so many sweeps in floats; see ``whole_run``."""
+        layout = self.layout
+        residuals, marginals = out = np.empty(sweeps + 1), np.empty(layout.states)
+        inputs = (layout.to_factors, factor_tables), (layout.to_variables, *evidence)
+        count, stayed, logs = whole_run(
+            self.semiring, self.state, *inputs, (layout.sweep, layout.in_trees), options, out
+        )
+        check(stayed)
+        return residuals[:count].tolist(), marginals, logs - layout.log_sizes
+
+    def begin(self, factor_tables: Floats) -> None:
+        """Beliefs start as the product of their factors, and separators as 1."""
+        layout, changes = self.layout, self.state.changes
+        changes[: len(layout.sweep)], changes[len(layout.sweep) :] = -1, 0
         for part in self._slices(self.state.tables):
             part.fill(1)
-        if is_wide and len(factor_tables) > WIDENED:
+        if self.is_wide and len(factor_tables) > WIDENED:
             self._absorb_in_parts(layout.to_factors, factor_tables)
         else:
             self._absorb(layout.to_factors, factor_tables)

@@ -1,7 +1,8 @@
 """The Bayes net of a formula in conjunctive normal form, which may have XORs, weights and a projection."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -70,14 +71,15 @@ class SatNet(BayesNet):
         chains, chain_start = xor_tables(xors, roots + clauses)
         fixed = np.repeat([-1, 1, -1], [roots, clauses, chains.size])
         fixed[roots + clauses + chain_start[1:] - 1] = 1
-        hidden = [f"clause {c}" for c in range(1, clauses + 1)]
-        names = chain(range(1, roots + 1), hidden, _xor_names(chain_start))
-        variables = Variables(names, [(False, True)] * len(fixed), roots)
+        variables = _FormulaNames(roots, clauses, chain_start)
         net = cls.from_arrays(variables, cpts.extend(chains) if xors.size else cpts, gates, fixed)
         net.formula, net.xors, net.weights = formula.without(tautologies), xors, weights
         net.projection = None if projection is None else np.unique(projection)
         net.priors, net.noise = chances[:, 1].copy(), noise[~tautologies]
         return net
+
+    def _check(self) -> None:
+        """Its tables and its order are right by construction."""
 
 
 def sat_net(
@@ -135,6 +137,26 @@ def _check(formula: Formula, xors: Formula, projection: Ints | None) -> None:
     require_room(formula.variables, formula.size + len(xors.literals))
     if projection is not None and len(bad := projection[(projection < 1) | (projection > formula.variables)]):
         raise ModelError(f"projection: there is no variable {bad[0]}")
+
+
+class _FormulaNames(Variables):
+    """The names are spelled out only if they are asked for: they would be half of a large net's memory."""
+
+    def __init__(self, roots: int, clauses: int, chain_start: Ints) -> None:
+        self.states = [(False, True)] * (roots + clauses + chain_start.item(-1))
+        self.shown_count, self._clauses, self._chain_start = roots, clauses, chain_start
+
+    @cached_property
+    def shown(self) -> tuple[Hashable, ...]:
+        return tuple(range(1, self.shown_count + 1))
+
+    @cached_property
+    def names(self) -> tuple[Hashable, ...]:  # type: ignore[override]
+        clauses = (f"clause {c}" for c in range(1, self._clauses + 1))
+        return tuple(chain(self.shown, clauses, _xor_names(self._chain_start)))
+
+    def position(self, name: Hashable) -> int:
+        return name - 1 if type(name) is int and 0 < name <= self.shown_count else super().position(name)
 
 
 def _xor_names(chain_start: Ints) -> Iterator[str]:

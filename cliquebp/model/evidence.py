@@ -34,14 +34,19 @@ class Evidence(NamedTuple):
 
 
 def encode(model: Model, evidence: Observations | None, likelihoods: Likelihoods | None = None) -> Evidence:
+    if evidence is None and likelihoods is None:
+        return Evidence(np.empty(0, np.int64), model.own_weights)
     names, start = model.names, model.state_bounds
-    weights, changed = model.own_weights.copy(), []
+    weights, changed, ruled_out = model.own_weights.copy(), [], list[int]()
     for v, chosen in _observations(model, evidence):
         changed.append(v)
-        allowed = [start[v] + state for state in chosen] if isinstance(chosen, list) else start[v] + chosen
-        kept = weights[allowed]
-        weights[start[v] : start[v + 1]] = 0
-        weights[allowed] = kept
+        first, end = start[v], start[v + 1]
+        if isinstance(chosen, int):
+            ruled_out += range(first, end)
+            del ruled_out[first + chosen - end]
+        else:
+            ruled_out += (state for state in range(first, end) if state - first not in chosen)
+    weights.put(ruled_out, 0)
     if likelihoods is not None:
         for name, values in entries(likelihoods, "likelihoods"):
             v = names.position(name)
@@ -69,7 +74,7 @@ def entries(mapping: Any, what: str) -> Any:
     return mapping.items()
 
 
-def _observations(model: Model, evidence: Observations | None) -> Iterator[tuple[int, int | list[int]]]:
+def _observations(model: Model, evidence: Observations | None) -> Iterator[tuple[int, int | set[int]]]:
     """Each observed variable with its state, or its allowed states. A frame's row is read as in a batch."""
     names, is_row = model.names, hasattr(evidence, "iloc")
     for name, value in entries(evidence, "evidence"):
@@ -77,11 +82,11 @@ def _observations(model: Model, evidence: Observations | None) -> Iterator[tuple
         if (state := find_label(names.states[v], value)) is not None:
             yield v, state
         elif isinstance(value, set | list | frozenset | tuple | np.ndarray):
-            yield v, [names.state_position(v, label) for label in value]
+            yield v, {names.state_position(v, label) for label in value}
         elif not (is_row or is_missing(value)):
             raise EvidenceError(no_such_state(name, names.states[v], value))
         elif (state := cell_state(model, name, value)) != UNOBSERVED:
-            yield v, state
+            yield v, int(state)
 
 
 def _likelihood(model: Model, variable: int, values: Any) -> Floats:

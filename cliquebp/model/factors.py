@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints, ragged, starts, take_rows
-from cliquebp._support.jit import Pointer, at, compiled, inlined, ints
+from cliquebp._support.jit import Pointer, at, compiled, inlined, ints, kernel
 
 
 class Factors(NamedTuple):
@@ -94,6 +94,15 @@ def _entries(cards: Ints, start: Ints, members: Ints, states: Ints) -> Ints:
     for f in range(len(entries)):
         entries[f] = entry_at(cards, start, members, at(states, 0), f)
     return entries
+
+
+@kernel
+def has_zeros(tables: Floats) -> bool:
+    """Unlike numpy, it stops at the first."""
+    for entry in tables:  # noqa: SIM110
+        if entry == 0:
+            return True
+    return False
 
 
 def fixing(weights: Floats, state_start: Ints, variables: Ints, kept: Ints) -> Floats:

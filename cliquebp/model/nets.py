@@ -2,6 +2,7 @@
 
 import graphlib
 import html
+from array import array
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
@@ -46,7 +47,7 @@ class Model:
     @property
     def hidden(self) -> tuple[Hashable, ...]:
         """The variables that results show only when asked, such as the clause nodes of a formula."""
-        return self.names.names[len(self.names.shown) :]
+        return self.names.names[self.names.shown_count :]
 
     @property
     def observed(self) -> dict[Hashable, Hashable]:
@@ -84,9 +85,9 @@ class Model:
         return starts(self.factors.cards)
 
     @cached_property
-    def state_bounds(self) -> list[int]:
-        """``state_start`` as a list, which Python indexes faster."""
-        return self.state_start.tolist()
+    def state_bounds(self) -> Sequence[int]:
+        """``state_start`` in a form that Python indexes faster."""
+        return array("q", self.state_start.tobytes())
 
     def all_names(self) -> list[Hashable]:
         """A name for each variable of ``factors``, helper variables included."""
@@ -220,9 +221,8 @@ class BayesNet(Model):
         return net
 
     def _fill(self, names: Variables, cpts: Factors, gates: Mapping[int, Gate], fixed: Ints) -> None:
-        tables = normalize_rows(cpts.table_start, cpts.tables, cpts.cards, lambda v: repr(names.names[v]))
-        self.names, self.cpts, self.gates, self.fixed = names, cpts._replace(tables=tables), gates, fixed
-        self._refuse_cycles()
+        self.names, self.cpts, self.gates, self.fixed = names, cpts, gates, fixed
+        self._check()
         largest = dict.fromkeys(gates, gating.LARGEST_TABLE)
         self.factors = gating.unroll(self.cpts, gates, largest) if gates else self.cpts
 
@@ -293,7 +293,11 @@ class BayesNet(Model):
     def _described(self, name: Hashable) -> dict[str, str]:
         return super()._described(name) | {"parents": _listing(self.parents(name))}
 
-    def _refuse_cycles(self) -> None:
+    def _check(self) -> None:
+        """Make each row sum to 1, and refuse cycles."""
+        cpts, names = self.cpts, self.names
+        tables = normalize_rows(cpts.table_start, cpts.tables, cpts.cards, lambda v: repr(names.names[v]))
+        self.cpts = cpts._replace(tables=tables)
         children = row_numbers(self.cpts.scope_start)
         if np.count_nonzero(self.cpts.scopes >= children) == len(self.names):
             return  # Every parent comes before its child.

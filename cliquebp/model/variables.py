@@ -24,7 +24,11 @@ class Variables:
     def __init__(self, names: Iterable[Hashable], states: Sequence[States], shown: int | None = None) -> None:
         self.names = tuple(names)
         self.states = states
-        self.shown = self.names[:shown]
+        self.shown_count = len(states) if shown is None else shown
+
+    @cached_property
+    def shown(self) -> tuple[Hashable, ...]:
+        return self.names[: self.shown_count]
 
     @classmethod
     def checked(
@@ -45,7 +49,7 @@ class Variables:
         return cls(names, [()] * len(names))
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self.states)
 
     @cached_property
     def positions(self) -> dict[Hashable, int]:

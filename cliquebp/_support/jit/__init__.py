@@ -6,7 +6,7 @@ Compile time is a budget. So compiled code keeps to loops over integers, pointer
 
 from cliquebp._support.jit.bits import bit_count, highest_bit, lowest_bit, next_random
 from cliquebp._support.jit.functions import compiled, helper, inlined, kernel, outlined, primitive
-from cliquebp._support.jit.pointers import Pointer, at, fetch, floats, ints, prefetch, prefetch_through
+from cliquebp._support.jit.pointers import Pointer, at, fetch, floats, ints, prefetch, prefetch_through, room
 
 __all__ = [
     "Pointer",
@@ -26,4 +26,5 @@ __all__ = [
     "prefetch",
     "prefetch_through",
     "primitive",
+    "room",
 ]

@@ -1,5 +1,6 @@
 """The compiled forms of the primitives in ``pointers`` and ``bits``."""
 
+import mmap
 from typing import Any
 
 import numba
@@ -56,14 +57,50 @@ def call(context: Any, function: Any, *kinds: Any) -> tuple[Any, Any]:
     )
 
 
+@intrinsic
+def _advise_huge_pages(_context: Any, array: Any) -> Any:
+    """As numpy does for its large arrays. With small pages, random access to them waits for the TLB."""
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        if (advice := getattr(mmap, "MADV_HUGEPAGE", None)) is None:
+            return
+        word, flag, made = (
+            ir.IntType(64),
+            ir.IntType(32),
+            context.make_array(array)(context, builder, arguments[0]),
+        )
+        size = builder.mul(made.nitems, made.itemsize)
+        with builder.if_then(builder.icmp_signed(">", size, word(2**22)), likely=False):
+            page = builder.and_(builder.ptrtoint(made.data, word), word(-mmap.PAGESIZE))
+            madvise = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(flag, [word, word, flag]), "madvise"
+            )
+            builder.call(madvise, [page, size, flag(advice)])
+
+    return types.void(array), generate
+
+
+@helper
+def _empty(size: int, like: Any) -> Any:
+    array = np.empty(size, type(like))
+    _advise_huge_pages(array)
+    return array
+
+
 @helper
 def _filled(size: int, value: Any) -> Any:
-    array = np.empty(size, type(value))
+    array = _empty(size, value)
     for i in range(size):
         array[i] = value
     return array
 
 
-# ``np.full``, compiled once rather than once for each literal argument.
+@helper
+def _room(size: int) -> Any:
+    return _empty(size, size)
+
+
+# Each is compiled once, rather than once for each literal argument.
 ints = intrinsic(lambda context, _size, _value: call(context, _filled, types.int64, types.int64))
 floats = intrinsic(lambda context, _size, _value: call(context, _filled, types.int64, types.float64))
+room = intrinsic(lambda context, _size: call(context, _room, types.int64))

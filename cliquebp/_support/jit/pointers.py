@@ -33,6 +33,12 @@ def floats(size: Any, value: Any) -> Floats:
     return np.full(size, value, np.float64)
 
 
+@_intrinsic
+def room(size: Any) -> Ints:
+    """Integers that are written before they are read. What is never written takes no memory."""
+    return np.full(size, -(2**62), np.int64)
+
+
 @inlined
 def prefetch(array: np.ndarray, indices: Ints, k: int) -> None:
     """In a loop over ``k``, start to load the ``array[indices[k]]`` of a later turn.

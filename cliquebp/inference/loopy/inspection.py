@@ -61,7 +61,7 @@ class Inspection:
     def settled_logs(self, variable: int) -> Floats:
         """The point mass of a variable of the model that has no place in the graph."""
         start = self._simplified.outer_start
-        return wide.logs(self._simplified.settled[start[variable] : start[variable + 1]])
+        return wide.logs(self._simplified.settled[start[variable] : start[variable + 1]].astype(float))
 
     def between(self, source: int, target: int) -> list[int]:
         """The messages from one cluster to another: one for each edge that joins them."""

@@ -1,9 +1,11 @@
 """Repeats sweeps until they converge: the options, the schedules, and damping that starts by itself."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import astuple, dataclass
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +13,12 @@ from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, Ints
 from cliquebp.errors import OptionError, choices, require_whole
 from cliquebp.inference.loopy.oscillation import WINDOW, Damper
+from cliquebp.kernel.layout import Layout
 from cliquebp.kernel.passes import Settings
 from cliquebp.kernel.run import Run
 
 SCHEDULES = ("sweeps", "random", "flooding", "residual")
-_LONG = 60
+_LONG, _AT_ONCE = 60, 1e6
 _REAL = float, int, np.floating, np.integer
 
 
@@ -49,8 +52,27 @@ class Iteration:
         skips = self.named in ("sweeps", "residual") and self.tolerance >= 1e-10
         return float(self.tolerance) / 10 if skips else -math.inf
 
+    @cached_property
+    def first_sweeps(self) -> tuple[tuple[float, float, float], int]:
+        """The kernel's options, and the sweeps before the damper could act, which need no looking at."""
+        options = float(self.damping or 0), self.negligible, float(self.tolerance)
+        return options, int(min(2 * WINDOW, self.max_iterations))
+
+    def begins_at_once(self, layout: Layout) -> bool:
+        """Whether the ``first_sweeps`` may take one call that cannot be interrupted."""
+        return self.named == "sweeps" and layout.work <= _AT_ONCE and layout.entries <= _AT_ONCE
+
+    def is_over(self, residuals: Sequence[float]) -> bool:
+        return residuals[-1] <= self.tolerance or len(residuals) == self.max_iterations
+
 
 DEFAULT = Iteration()
+_DEFAULTS = astuple(DEFAULT)
+
+
+def checked(*options: Any) -> Iteration:
+    """``Iteration(*options)``. The defaults need no checking, which would be a tenth of a tiny query."""
+    return DEFAULT if all(map(operator.is_, options, _DEFAULTS)) else Iteration(*options)
 
 
 def iterate(
@@ -58,9 +80,10 @@ def iterate(
     options: Iteration,
     stop: Callable[[list[float]], bool] | None = None,
     check: Callable[[Floats], None] | None = None,
+    earlier: Sequence[float] = (),
 ) -> tuple[list[float], Floats | None]:
     """Sweep until the residual is within the tolerance, or ``stop`` says so. If that takes long, ``check``
-    sees the marginals once, and may raise.
+    sees the marginals once, and may raise. ``earlier`` are the residuals of sweeps that ``run`` has made.
 
     Returns each sweep's residual and, if the run ends in an oscillation, the mean of its marginals. Trees
     that hang off the loopy core send inward before the first sweep, and get their answer after the last.
@@ -73,7 +96,7 @@ def iterate(
         return [0.0], None
     in_trees = layout.in_trees if schedule == "sweeps" else 0
     outward = layout.sweep[len(layout.sweep) - in_trees :]
-    if in_trees:
+    if in_trees and not earlier:
         run.send(layout.sweep[:in_trees])
 
     def marginals() -> Floats:
@@ -82,17 +105,15 @@ def iterate(
 
     sweep, damper = _sweeper(run, options), None
     settings = Settings(float(options.damping or 0), options.negligible, *run.settings[2:])
-    residuals: list[float] = []
+    residuals = list(earlier)
+    if not residuals and not stop and options.begins_at_once(layout):
+        residuals = run.converge(layout.core, settings, float(options.tolerance), options.first_sweeps[1])
+    elif not residuals:
+        residuals = [sweep(settings)]
     while True:
-        if residuals or stop or schedule != "sweeps" or layout.work > 1e6:
-            residuals.append(sweep(settings))
-        else:  # Until the damper could act, nothing needs looking at.
-            first = int(min(2 * WINDOW, options.max_iterations))
-            residuals = run.converge(layout.core, settings, float(options.tolerance), first)
         if stop:
             run.send(outward)
-        converged = residuals[-1] <= options.tolerance
-        if (stop and stop(residuals)) or converged or len(residuals) == options.max_iterations:
+        if (stop and stop(residuals)) or options.is_over(residuals):
             break
         progress.report("propagating", _fraction_done(residuals, options))
         if check and len(residuals) >= _LONG:
@@ -102,9 +123,10 @@ def iterate(
             damper = damper or Damper(marginals)
             damper.observe(residuals)
             settings = settings._replace(damping=damper.damping)
+        residuals.append(sweep(settings))
     if in_trees:
         run.send(outward)
-    return residuals, damper.mean if damper and not converged else None
+    return residuals, damper.mean if damper and residuals[-1] > options.tolerance else None
 
 
 def _sweeper(run: Run, options: Iteration) -> Callable[[Settings], float]:

@@ -35,7 +35,7 @@ class Lanes:
         simplified, layout = propagator.simplified, propagator.layout
         self._propagator, self._options, self.is_exact = propagator, options, layout.is_tree
         self._run, self._log_constant = propagator.begin(None, SUM, is_wide=False)
-        self._inner_state = np.where(simplified.settled > 0, _UNOBSERVED, _RULED_OUT)
+        self._inner_state = np.where(simplified.settled, _UNOBSERVED, _RULED_OUT)
         self._inner_state[simplified.states] = np.arange(layout.states)
         self._observed = simplified.place[observed]
         self._weighed = simplified.place[weighed]

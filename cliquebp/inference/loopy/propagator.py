@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from cliquebp._support import memory
 from cliquebp._support.arrays import Floats, Ints
 from cliquebp.errors import ImpossibleEvidenceError, OptionError
 from cliquebp.graph.cluster_graph import ClusterGraph
@@ -13,15 +14,18 @@ from cliquebp.graph.scopes import Scopes
 from cliquebp.inference import costs
 from cliquebp.inference.loopy.iteration import DEFAULT, Iteration, iterate
 from cliquebp.inference.reduce import two_sat
-from cliquebp.inference.reduce.simplify import Simplified
+from cliquebp.inference.reduce.simplify import NO_VARIABLES, Simplified
 from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.kernel.layout import lay_out
-from cliquebp.kernel.run import Run, in_range
+from cliquebp.kernel.run import Run, bytes_needed, in_range
 from cliquebp.kernel.semirings import SUM, Semiring
 from cliquebp.model.evidence import Evidence
+from cliquebp.model.factors import has_zeros
 
 Stop = Callable[[Solution], bool]
+
+_NO_EVIDENCE = Evidence(NO_VARIABLES, np.zeros(0))
 
 
 class Propagator:
@@ -30,6 +34,7 @@ class Propagator:
     def __init__(self, simplified: Simplified, graph: ClusterGraph) -> None:
         self.simplified, self.factors, self.graph = simplified, simplified.factors, graph
         self.layout = lay_out(graph)
+        self.may_miss_contradictions = not self.layout.is_tree and has_zeros(self.factors.tables)
 
     @classmethod
     def built(cls, simplified: Simplified, builder: Callable[[Scopes], ClusterGraph]) -> "Propagator":
@@ -44,36 +49,51 @@ class Propagator:
         stop: Stop | None = None,
     ) -> Solution:
         """Run to convergence. ``stop`` sees the solution after each sweep, and may end the run."""
+        attempt = partial(self._attempt, evidence, options, semiring, start, stop)
+        return attempt(True) if start and start.is_wide else in_range(attempt)
 
-        def attempt(is_wide: bool) -> Solution:
+    def _attempt(
+        self,
+        evidence: Evidence | None,
+        options: Iteration,
+        semiring: Semiring,
+        start: Run | None,
+        stop: Stop | None,
+        is_wide: bool,
+    ) -> Solution:
+        residuals: list[float] = []
+        if is_wide or start or stop or not options.begins_at_once(self.layout):
             run, log_constant = self.begin(evidence, semiring, is_wide)
             if start:
                 run.resume(start)
+        else:
+            run, (inner, log_constant) = Run(self.layout, semiring, False, -math.inf), self._inner(evidence)
+            residuals, marginals, log_z = run.at_once(self.factors.tables, inner, *options.first_sweeps)
+            if options.is_over(residuals):
+                return self._solution(run, marginals, log_z + log_constant, options, residuals)
 
-            def watch(residuals: list[float]) -> bool:
-                return stop is not None and stop(self._read(run, log_constant, options, residuals))
+        def read(residuals: list[float], mean: Floats | None = None) -> Solution:
+            return self._solution(run, run.marginals(), run.log_z() + log_constant, options, residuals, mean)
 
-            check = (
-                partial(two_sat.refuse_contradiction, self.factors) if self.may_miss_contradictions else None
-            )
-            return self._read(run, log_constant, options, *iterate(run, options, stop and watch, check))
-
-        return attempt(True) if start and start.is_wide else in_range(attempt)
+        check = partial(two_sat.refuse_contradiction, self.factors) if self.may_miss_contradictions else None
+        watch = None if stop is None else lambda residuals: stop(read(residuals))
+        return read(*iterate(run, options, watch, check, residuals))
 
     def begin(self, evidence: Evidence | None, semiring: Semiring, is_wide: bool) -> tuple[Run, float]:
         """A run with the evidence in and no message passed, and the log of the weight that it leaves out."""
-        run = Run(
-            self.layout,
-            self.factors.tables,
-            semiring,
-            is_wide,
-            self._log_floor(evidence) if is_wide else -math.inf,
-        )
+        memory.require(bytes_needed(self.layout, is_wide, len(self.factors.tables)), "this graph")
+        run = Run(self.layout, semiring, is_wide, self._log_floor(evidence) if is_wide else -math.inf)
+        run.begin(self.factors.tables)
+        inner, log_constant = self._inner(evidence)
+        if len(inner.variables):
+            run.weigh(*inner)
+        return run, log_constant
+
+    def _inner(self, evidence: Evidence | None) -> tuple[Evidence, float]:
         if evidence is None or not len(evidence.variables):
-            return run, self.simplified.log_constant
+            return _NO_EVIDENCE, self.simplified.log_constant
         inner, log_settled = self.simplified.inner(evidence)
-        run.weigh(*inner)
-        return run, self.simplified.log_constant + log_settled
+        return inner, self.simplified.log_constant + log_settled
 
     def belief(self, run: Run, cluster: int) -> Floats:
         """The logarithms of a cluster's table, with an axis for each of its variables."""
@@ -118,20 +138,15 @@ class Propagator:
             numbers.setdefault((ends[m], ends[m ^ 1]), []).append(number)
         return numbers
 
-    @cached_property
-    def may_miss_contradictions(self) -> bool:
-        return not (self.layout.is_tree or self.factors.tables.all())
-
-    def _read(
+    def _solution(
         self,
         run: Run,
-        log_constant: float,
+        marginals: Floats,
+        log_z: float,
         options: Iteration,
         residuals: list[float],
         mean: Floats | None = None,
     ) -> Solution:
-        marginals = run.marginals()
-        log_z = run.log_z() + log_constant
         if log_z == -math.inf:
             raise ImpossibleEvidenceError
         if self.may_miss_contradictions:

@@ -44,7 +44,7 @@ def traced(problem: Problem) -> Traced:
     if len(problem.barren):
         is_settled &= problem.barren[factors.scopes[factors.scope_start[1:] - 1]] == 0
     certain = factors.positions_at(found.assignment(np.zeros_like(inner.cards)))[is_settled]
-    constant = wide.logs(factors.tables[certain]).sum() + wide.logs(problem.weights[found.settled > 0]).sum()
+    constant = wide.logs(factors.tables[certain]).sum() + wide.logs(problem.weights[found.settled]).sum()
     maps = found.outer_cards, found.place, found.states, found.settled, found.sources
     return Traced(inner._replace(tables=tables), *maps, float(constant), origins, certain)
 

@@ -5,7 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints
-from cliquebp._support.jit import Pointer, at, helper, inlined, ints, outlined, prefetch, prefetch_through
+from cliquebp._support.jit import (
+    Pointer,
+    at,
+    helper,
+    inlined,
+    ints,
+    outlined,
+    prefetch,
+    prefetch_through,
+    room,
+)
 from cliquebp.graph.scopes import occurrences, owners
 from cliquebp.model.factors import Factors
 
@@ -54,7 +64,8 @@ def new_domains(factors: Factors, weights: Floats, barren: Ints) -> Domains:
                 waiting[0] += 1
                 waiting[waiting[0]], status[f] = f, WAITING
                 break
-    trail, box = ints(2 * len(weights) + 1, 0), ints(largest, 0)
+    trail, box = room(2 * len(weights) + 1), room(largest)
+    trail[0] = 0
     return Domains(state_start, alive, live, trail, first, factors_of, waiting, status, box)
 
 

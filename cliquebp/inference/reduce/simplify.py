@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from cliquebp._support import memory
-from cliquebp._support.arrays import Floats, Ints, starts
-from cliquebp._support.jit import at, compiled, floats, ints, prefetch
+from cliquebp._support.arrays import Bools, Floats, Ints, starts
+from cliquebp._support.jit import at, compiled, ints, prefetch, room
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.reduce.consistency import LEFT_OUT, fill_box, new_domains, propagate
 from cliquebp.kernel.arithmetic import wide
@@ -31,7 +31,7 @@ class Simplified:
     outer_cards: Ints
     place: Ints  # For each outer variable its new number, or -1.
     states: Ints  # For each new state its position among the outer ones.
-    settled: Floats  # For each outer state, 1 if it is the only one left, else 0.
+    settled: Bools  # For each outer state, whether it is the only one left.
     sources: Ints  # For each new factor the outer one that it is left of, or -1 for a variable's weights.
     log_constant: float
 
@@ -48,7 +48,7 @@ class Simplified:
         """Evidence on the new variables, and the log of the weight that it gives to the settled states."""
         variables, log_settled = (
             self.place[evidence.variables],
-            wide.logs(evidence.weights[self.settled > 0]).sum(),
+            wide.logs(evidence.weights[self.settled]).sum(),
         )
         return Evidence(variables[variables >= 0], evidence.weights[self.states]), log_settled
 
@@ -85,7 +85,7 @@ class Unchanged(Simplified):
 
     place = property(lambda self: np.arange(len(self.outer_cards)))
     states = property(lambda self: np.arange(self.outer_start[-1]))
-    settled = property(lambda self: np.zeros(self.outer_start[-1]))
+    settled = property(lambda self: np.zeros(self.outer_start[-1], bool))
     sources = property(lambda self: np.arange(self.factors.size))
 
     def inner(self, evidence: Evidence) -> tuple[Evidence, float]:
@@ -101,26 +101,27 @@ class Unchanged(Simplified):
 def simplify(factors: Factors, weights: Floats, barren: Ints = NO_VARIABLES) -> Simplified:
     """The product of ``factors`` and ``weights``, without the variables that ``barren`` marks, if given."""
     memory.require(8 * len(factors.tables), "a copy of this model's tables")
-    arrays, maps, log_constant = _simplify(factors, weights, barren)
+    settled = np.zeros(len(weights), bool)
+    arrays, (place, states, sources), log_constant = _simplify(factors, weights, barren, settled)
     if log_constant == -math.inf:
         raise ImpossibleEvidenceError
-    return Simplified(Factors(*arrays), factors.cards, *maps, log_constant)
+    return Simplified(Factors(*arrays), factors.cards, place, states, settled, sources, log_constant)
 
 
 @compiled
 def _simplify(
-    factors: Factors, weights: Floats, barren: Ints
-) -> tuple[tuple[Ints, Ints, Ints, Ints, Floats], tuple[Ints, Ints, Floats, Ints], float]:
+    factors: Factors, weights: Floats, barren: Ints, settled: Bools
+) -> tuple[tuple[Ints, Ints, Ints, Ints, Floats], tuple[Ints, Ints, Ints], float]:
     cards, scope_start, scopes, _, tables = factors
     domains, count = new_domains(factors, weights, barren), len(scope_start) - 1
     live, box = domains.live, at(domains.box, 0)
     log_constant = -math.inf if propagate(factors, domains) >= 0 else 0.0
 
-    new_cards, place, states = ints(len(cards), 0), ints(len(cards), -1), ints(len(weights), 0)
-    new_scope_start, new_table_start = ints(count + len(cards) + 1, 0), ints(count + len(cards) + 1, 0)
-    new_scopes, new_tables = ints(len(scopes) + len(cards), 0), np.empty(len(tables) + len(weights))
-    sources = ints(count + len(cards), -1)
-    settled, variables, kept, made, slots, entries = floats(len(weights), 0.0), 0, 0, 0, 0, 0
+    new_cards, place, states = room(len(cards)), ints(len(cards), -1), room(len(weights))
+    new_scope_start, new_table_start = room(count + len(cards) + 1), room(count + len(cards) + 1)
+    new_scopes, new_tables = room(len(scopes) + len(cards)), np.empty(len(tables) + len(weights))
+    sources, new_scope_start[0], new_table_start[0] = room(count + len(cards)), 0, 0
+    variables, kept, made, slots, entries = 0, 0, 0, 0, 0
     for v in range(len(cards)):
         if live[v] == 0:
             log_constant = -math.inf
@@ -129,13 +130,13 @@ def _simplify(
         flat, size = True, 0
         for state in range(domains.state_start[v], domains.state_start[v + 1]):
             if domains.alive[state] and live[v] == 1:
-                settled[state] = 1
+                settled[state] = True
                 log_constant += math.log(weights[state])
             elif domains.alive[state]:
                 states[kept + size], new_tables[entries + size] = state, weights[state]
                 flat, size = flat and weights[state] == 1, size + 1
         if not flat:
-            new_scopes[slots] = variables
+            new_scopes[slots], sources[made] = variables, -1
             made, slots, entries = made + 1, slots + 1, entries + size
             new_scope_start[made], new_table_start[made] = slots, entries
         if size:
@@ -175,4 +176,4 @@ def _simplify(
         new_table_start[: made + 1],
         new_tables[:entries],
     )
-    return arrays, (place, states[:kept], settled, sources[:made]), log_constant
+    return arrays, (place, states[:kept], sources[:made]), log_constant

@@ -32,7 +32,7 @@ def is_satisfiable(variables: int, clauses: Ints) -> bool:
 
 def refuse_contradiction(factors: Factors, marginals: Floats) -> None:
     """Raise ``ImpossibleEvidenceError`` if the constraints among the states still possible contradict."""
-    if suspects(factors, marginals.reshape(1, -1))[0]:
+    if suspects(factors, marginals[None])[0]:
         cards, scope_start, scopes, table_start, tables = simplify(factors, np.sign(marginals)).factors
         pairs = np.flatnonzero((np.diff(scope_start) == 2) & (np.diff(table_start) == 4))
         pair, entry = np.nonzero(tables[table_start[pairs, None] + np.arange(4)] == 0)
