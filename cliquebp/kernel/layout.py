@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliquebp._support.arrays import Ints
-from cliquebp._support.jit import at, compiled, fetch, ints, prefetch, prefetch_through, room
+from cliquebp._support.jit import Pointer, at, compiled, fetch, helper, inlined, ints, prefetch, room
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.scopes import with_room
 from cliquebp.graph.sweeps import forward_pass
@@ -24,7 +24,9 @@ from cliquebp.kernel.strides import (
     write_map,
 )
 
-_KNOWN_SHAPES = 512
+_KNOWN_MAPS = 256
+# A cluster's record. Its shape is its numbers of states as digits, or 0 if that is too long.
+_SIZE, _SHAPE, _OFFSET, _PLACE, _FACTS = range(5)
 
 
 class Layout(NamedTuple):
@@ -67,144 +69,135 @@ class Layout(NamedTuple):
 
 
 def lay_out(graph: ClusterGraph) -> Layout:
-    clusters, separators, factors = graph.cluster_scopes, graph.separator_scopes, graph.factor_scopes
-    forward, in_trees = forward_pass(clusters.size, graph.ends)
-    messages, inputs = len(graph.ends), len(graph.ends) + len(graph.home)
-    rows = np.empty((inputs + len(clusters.cards), PROJECTION), np.int64)
-    offsets, sweep = np.empty(len(clusters.start) - 1, np.int64), np.empty(messages, np.int64)
-    records, counts = _lay_out(
-        *clusters,
-        *separators[1:],
-        *factors[1:],
-        graph.ends,
-        graph.home,
-        forward,
-        in_trees,
-        (rows, offsets, sweep),
-    )
+    (cards, start, members), ends, home = graph.cluster_scopes, graph.ends, graph.home
+    forward, in_trees = forward_pass(len(start) - 1, ends)
+    messages, inputs = len(ends), len(ends) + len(home)
+    rows = np.empty((inputs + len(cards), PROJECTION), np.int64)
+    offsets, sweep = np.empty(len(start) - 1, np.int64), np.empty(messages, np.int64)
+    scopes = (cards, start, members), graph.separator_scopes[1:], graph.factor_scopes[1:]
+    records, counts = _lay_out(*scopes, (ends, home, forward, in_trees), (rows, offsets, sweep))
     arrays = records, rows[:messages], rows[messages:inputs], rows[inputs:], offsets, sweep, forward
     return Layout._make((*arrays, in_trees, *counts))
 
 
+@helper
+def _measured(cards: Ints, start: Ints, members: Ints) -> tuple[Ints, Ints, int, int]:
+    """A record for each cluster, each variable's smallest cluster, the most axes and the most entries."""
+    base, widest, largest = 2, 0, 1
+    for card in cards:
+        base = max(base, card + 1)
+    facts, smallest = room(_FACTS * (len(start) - 1)), ints(2 * len(cards), 2**62)  # With its entries.
+    for c in range(len(start) - 1):
+        size, shape, limit = 1, 1, 2**62 // base
+        for slot in range(start[c], start[c + 1]):
+            prefetch(cards, members, slot)
+            fetch(at(smallest, 2 * at(members, 0)[min(slot + 24, len(members) - 1)]))
+            size *= cards[members[slot]]
+            shape = shape * base + cards[members[slot]] if 0 < shape < limit else 0
+        own = at(facts, _FACTS * c)
+        own[_SIZE], own[_SHAPE], own[_OFFSET] = size, shape, -1
+        widest, largest = max(widest, start[c + 1] - start[c]), max(largest, size)
+        for slot in range(start[c], start[c + 1]):
+            least = at(smallest, 2 * members[slot])
+            if size < least[1]:
+                least[0], least[1] = c, size
+    return facts, smallest, widest, largest
+
+
+@inlined
+def _axes_code(cluster: Pointer, rank: int, scope: Pointer, axes: int) -> int:
+    """Which axes of the cluster the scope has, and in what order, as digits. It is 0 if that is too
+    long, or if the cluster lacks one, as a slice does."""
+    code = 1
+    for k in range(axes):
+        axis = 0
+        while axis < rank and cluster[axis] != scope[k]:
+            axis += 1
+        code = code * rank + axis if 0 < code < 2**50 and axis < rank else 0
+    return code and code * 64 + axes
+
+
+@helper
+def _with_map(records: Ints, used: int, cards: Ints, cluster: Ints, scope: Ints, scratch: Ints) -> Ints:
+    """``records``, or a longer copy, with the index map from a cluster to a scope after the ``used`` ones."""
+    rank, size = len(cluster), 1
+    header, shape, strides = scratch[:HEADER], scratch[HEADER:], scratch[HEADER + rank :]
+    for axis in range(rank):
+        shape[axis], strides[axis] = cards[cluster[axis]], 0
+    for k in range(len(scope) - 1, -1, -1):
+        for axis in range(rank):
+            strides[axis] = size if cluster[axis] == scope[k] else strides[axis]
+        size *= cards[scope[k]]
+    outer = choose_row(shape, strides, rank, size, header)
+    records = with_room(records, used + record_length(header))
+    write_map(shape, strides, rank, outer, header, at(records, used))
+    return records
+
+
 @compiled
 def _lay_out(
-    cards: Ints,
-    start: Ints,
-    members: Ints,
-    separator_start: Ints,
-    separators: Ints,
-    scope_start: Ints,
-    scopes: Ints,
-    ends: Ints,
-    home: Ints,
-    forward: Ints,
-    in_trees: int,
+    clusters: tuple[Ints, Ints, Ints],
+    separators: tuple[Ints, Ints],
+    factors: tuple[Ints, Ints],
+    links: tuple[Ints, Ints, Ints, int],
     out: tuple[Ints, Ints, Ints],
 ) -> tuple[Ints, tuple[int, int, int, int, int, int, float]]:
     """Overwrites ``out``: the projections, the offsets and the sweep."""
-    projections, offsets, sweep = out
-    clusters, messages, inputs = len(start) - 1, len(ends), len(ends) + len(home)
-    sizes, widest, largest = ints(clusters, 1), 0, 1
-    smallest, least = ints(len(cards), 0), ints(len(cards), 2**62)  # Each variable's smallest cluster.
-    for c in range(clusters):
-        offsets[c] = -1
-        for slot in range(start[c], start[c + 1]):
-            prefetch(least, members, slot)
-            prefetch(cards, members, slot)
-            sizes[c] *= cards[members[slot]]
-        widest, largest = max(widest, start[c + 1] - start[c]), max(largest, sizes[c])
-        for slot in range(start[c], start[c + 1]):
-            if sizes[c] < least[members[slot]]:
-                smallest[members[slot]], least[members[slot]] = c, sizes[c]
+    (cards, start, members), (ends, home, forward, in_trees), (rows, offsets, sweep) = clusters, links, out
+    facts, smallest, widest, largest = _measured(cards, start, members)
+    messages, inputs, count = len(ends), len(ends) + len(home), len(rows)
 
-    # The cluster of each projection: both ends of each edge in sweep order, then factors, then variables.
-    cluster_of = room(inputs + len(cards))
+    # For now a row holds its cluster, and where its scope lies. The order is that of ``Layout``.
     for k in range(len(forward)):
-        cluster_of[2 * k], cluster_of[2 * k + 1] = ends[forward[k]], ends[forward[k] ^ 1]
-        sweep[k], sweep[messages - 1 - k] = 2 * k, 2 * k + 1
-    for number in range(messages, len(cluster_of)):
-        cluster_of[number] = home[number - messages] if number < inputs else smallest[number - inputs]
+        edge, sweep[k], sweep[messages - 1 - k] = forward[k] >> 1, 2 * k, 2 * k + 1
+        for side in range(2):
+            row = at(rows, PROJECTION * (2 * k + side))
+            row[0], row[1], row[2] = ends[forward[k] ^ side], separators[0][edge], separators[0][edge + 1]
+    for f in range(len(home)):
+        row = at(rows, PROJECTION * (messages + f))
+        row[0], row[1], row[2] = home[f], factors[0][f], factors[0][f + 1]
+    variables = room(len(cards))
+    for v in range(len(cards)):
+        row, variables[v] = at(rows, PROJECTION * (inputs + v)), v
+        row[0], row[1], row[2] = smallest[2 * v], v, v + 1
 
-    places = room(clusters)
-    records, used, known = ints(256, 0), 0, ints(_KNOWN_SHAPES, 0)
-    shape, strides, header, alone = ints(widest, 0), ints(widest, 0), ints(HEADER, 0), ints(1, 0)
-    placed, entries, small_offset, largest_small, longest_row, work, log_sizes = 0, 0, 0, 0, 0, 0, 0.0
-    sizes_product = 1.0
-    for number in range(len(cluster_of)):
-        prefetch_through(members, start, cluster_of, number)
-        prefetch(offsets, cluster_of, number)
-        prefetch(places, cluster_of, number)
-        soon = cluster_of[min(number + 6, len(cluster_of) - 1)]
-        if start[soon] < start[soon + 1]:
-            fetch(at(cards, members[start[soon]]))
-            fetch(at(cards, members[start[soon + 1] - 1]))
-        c, scope, axes, size = cluster_of[number], at(alone, 0), 1, 1
-        if number < messages:
-            edge, last = forward[number >> 1] >> 1, len(forward) - 1
-            fetch(at(separator_start, forward[min((number >> 1) + 16, last)] >> 1))
-            fetch(at(separators, separator_start[forward[min((number >> 1) + 8, last)] >> 1]))
-            scope = at(separators, separator_start[edge])
-            axes = separator_start[edge + 1] - separator_start[edge]
-        elif number < inputs:
-            f = number - messages
-            scope, axes = at(scopes, scope_start[f]), scope_start[f + 1] - scope_start[f]
-        else:
-            alone[0] = number - inputs
+    records, used, known = ints(256, 0), 0, ints(3 * _KNOWN_MAPS, 0)
+    scratch, bounds, sizes_product = room(HEADER + 2 * widest), at(start, 0), 1.0
+    placed, entries, largest_small, longest_row, work, log_sizes, small_offset = 0, 0, 0, 0, 0, 0.0, 0
+    for kind in range(3):
+        first, end = (0, messages, inputs)[kind], (messages, inputs, count)[kind]
+        scopes, small_offset = (separators[1], factors[1], variables)[kind], 0
+        for number in range(first, end):
+            later = at(rows, PROJECTION * min(number + 24, end - 1))
+            fetch(at(bounds, later[0]))
+            fetch(at(facts, _FACTS * later[0]))
+            fetch(at(scopes, later[1]))
+            fetch(at(members, bounds[at(rows, PROJECTION * min(number + 12, end - 1))[0]]))
+            row = at(rows, PROJECTION * number)
+            c, low, high = row[0], row[1], row[2]
+            own, rank = at(facts, _FACTS * c), bounds[c + 1] - bounds[c]
 
-        rank, table_size, key = start[c + 1] - start[c], 1, 0
-        for axis in range(rank):
-            shape[axis], strides[axis] = cards[members[start[c] + axis]], 0
-            table_size *= shape[axis]
-        for k in range(axes - 1, -1, -1):
-            for axis in range(rank):
-                strides[axis] = size if members[start[c] + axis] == scope[k] else strides[axis]
-            size *= cards[scope[k]]
+            # Clusters of one shape share the index maps to the same axes.
+            code = _axes_code(at(members, bounds[c]), rank, at(scopes, low), high - low)
+            memo = at(known, 3 * ((own[_SHAPE] * 40503 + code) * 0x5851F42D4C957F2D >> 40 & _KNOWN_MAPS - 1))
+            if not (code and own[_SHAPE] and memo[0] == own[_SHAPE] and memo[1] == code):
+                cluster = members[bounds[c] : bounds[c + 1]]
+                records = _with_map(records, used, cards, cluster, scopes[low:high], scratch)
+                memo[0], memo[1], memo[2] = own[_SHAPE], code, used
+                used, longest_row = used + record_length(scratch), max(longest_row, scratch[WIDTH])
+            size = at(records, memo[2])[SIZE]
 
-        # Equal index maps are shared. What each was made from lies just before it.
-        for axis in range(rank):
-            key = (key * 31 + shape[axis]) * 37 + strides[axis]
-        slot = (key ^ key >> 9 ^ key >> 18) & (_KNOWN_SHAPES - 1)
-        is_known = (
-            known[slot] > 0 and records[known[slot] - 1] == rank and records[known[slot] + SIZE] == size
-        )
-        for axis in range(rank * is_known):
-            made_from = at(records, known[slot] - 3 - 2 * axis)
-            is_known &= (made_from[0] == shape[axis]) & (made_from[1] == strides[axis])
-        if not is_known:
-            outer, used = choose_row(shape, strides, rank, size, header), used + 2 * rank + 1
-            records = with_room(records, used + record_length(header))
-            known[slot], records[used - 1] = used, rank
-            for axis in range(rank):
-                records[used - 3 - 2 * axis], records[used - 2 - 2 * axis] = shape[axis], strides[axis]
-            write_map(shape, strides, rank, outer, header, at(records, used))
-            used, longest_row = used + record_length(header), max(longest_row, header[WIDTH])
-
-        if offsets[c] < 0:
-            offsets[c], places[c] = entries, placed
-            entries, placed = entries + table_size, placed + 1
-        if number < messages:
-            work += 2 * (table_size + size)
-            if not number & 1:
+            if own[_OFFSET] < 0:
+                own[_OFFSET], own[_PLACE], offsets[c] = entries, placed, entries
+                entries, placed = entries + own[_SIZE], placed + 1
+            if kind == 0 and not number & 1:
                 small_offset, sizes_product = entries, sizes_product * size
                 if sizes_product > 1e250:  # A million logs, added one by one, would lose five digits.
                     log_sizes, sizes_product = log_sizes + math.log(sizes_product), 1.0
                 entries += 2 * size if number >= 2 * in_trees else size
-        elif number in (messages, inputs):
-            small_offset = 0
-        projection = at(projections, PROJECTION * number)
-        projection[TABLE], projection[PLACE] = offsets[c], places[c]
-        projection[MAP], projection[SMALL] = known[slot], small_offset
-        if number >= messages:
-            small_offset += size
-        if not messages <= number < inputs:
-            largest_small = max(largest_small, size)
-    counts = (
-        entries,
-        largest,
-        largest_small,
-        longest_row,
-        work,
-        small_offset,
-        log_sizes + math.log(sizes_product),
-    )
-    return records, counts
+            row[TABLE], row[PLACE], row[MAP], row[SMALL] = own[_OFFSET], own[_PLACE], memo[2], small_offset
+            small_offset += size * (kind > 0)
+            work += 2 * (own[_SIZE] + size) * (kind == 0)
+            largest_small = max(largest_small, size * (kind != 1))
+    log_sizes += math.log(sizes_product)
+    return records, (entries, largest, largest_small, longest_row, work, small_offset, log_sizes)

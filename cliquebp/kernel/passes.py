@@ -135,12 +135,20 @@ def _scale(numbers: Pointer, factors: Pointer, size: int) -> None:
         numbers[s] = times(numbers[s], factors[s])
 
 
+@inlined
+def _projection(projections: Ints, k: int, state: State) -> Pointer:
+    """In a loop over ``k``. Factors and variables come in another order than the tables lie in."""
+    later = at(projections, PROJECTION * min(k + 16, len(projections) - 1))
+    fetch(at(table(state.tables), later[TABLE]))
+    return at(projections, PROJECTION * k)
+
+
 @kernel
 def absorb(projections: Ints, values: np.ndarray, state: State) -> bool:
     """Multiply a small table of ``values`` into the cluster of each projection."""
     watch_range()
     for k in range(len(projections)):
-        down = at(projections, PROJECTION * k)
+        down = _projection(projections, k, state)
         belief, small = at(table(state.tables), down[TABLE]), at(table(values), down[SMALL])
         multiply(SUM, belief, map_of(state.maps, down), small, table(state.row))
     return stayed_in_range(state.tables)
@@ -175,7 +183,7 @@ def read(semiring: Semiring, projections: Ints, state: State, marginals: Floats)
     watch_range()
     sigma = table(state.small)
     for k in range(len(projections)):
-        down = at(projections, PROJECTION * k)
+        down = _projection(projections, k, state)
         belief, marginal = at(table(state.tables), down[TABLE]), at(table(marginals), down[SMALL])
         total = read_marginal(semiring, belief, map_of(state.maps, down), sigma, table(state.row), marginal)
         table(state.totals)[down[PLACE]] = total

@@ -4,14 +4,16 @@ A subtree of large clusters is built in slices and on threads. To the rest of th
 without variables, whose σ is ready before its turn.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from cliquebp._support import memory, parallel, progress
-from cliquebp._support.arrays import Floats, Ints, grouped
+from cliquebp._support.arrays import Bools, Floats, Ints, grouped
 from cliquebp._support.jit import kernel
 from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.graph.limbs import limbs, rooted_at_centroid, subtree_sums
 from cliquebp.graph.slicing import Subtree, contract
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.kernel.arithmetic.numbers import plus, watch_range
@@ -27,6 +29,10 @@ from cliquebp.kernel.strides import PLACE, SMALL
 # so that rounding is the same on any machine. More than two sums may have this many entries in all.
 _MOST_PARTS, _IN_PARTS = 32, 2**20
 _LEAST_PART = 2**22  # Entries of slices that are worth a sum of their own.
+# Threads share the other clusters if these are worth it. Each builds its own, up to this size.
+_WORTH_THREADS, _MOST_THREADS, IN_THREADS = 4e6, 4, 2**20
+
+Step = Callable[[Ints, Tables], None]
 
 
 class Streaming:
@@ -34,11 +40,15 @@ class Streaming:
     and the largest subtree is a root."""
 
     def __init__(self, tree: ClusterGraph, subtrees: list[Subtree], factor_tables: Floats) -> None:
-        self.graph, inner_ends = contract(tree, subtrees) if subtrees else (tree, tree.ends)
+        self.graph, inner_ends = (
+            contract(tree, subtrees) if subtrees else (rooted_at_centroid(tree), tree.ends)
+        )
         self.layout = layout = lay_out(self.graph)
         self._factor_tables, self._tree = factor_tables, Collection.of(layout, len(factor_tables))
         self._turns, self._start = turns_by_place(layout), separator_start(layout, len(factor_tables))
         self._parents = self._turns[layout.to_separators[1::2, PLACE]]
+        self._sizes = self._tree.sizes
+        self._work = self._sizes * (1.0 + np.diff(self._tree.start))
         self._subtrees: dict[int, tuple[list[int], Slices]] = {}  # With the separators around, its own first.
         ends, first = layout.graph_messages, self.graph.cluster_scopes.size - len(subtrees)
         for number, subtree in enumerate(subtrees, first):
@@ -55,13 +65,8 @@ class Streaming:
         Answers go only to the clusters that lead to one of them.
         """
         tables, marginals, edges = self._tables(is_wide), np.zeros(entries), len(self._parents)
-        for turns in self._stretches(np.arange(edges), 0):
-            if (turn := turns.item(0)) in self._subtrees:
-                self._separator(tables, turn)[:] = self._rebuild(tables, turn, [turn], False)[turn]
-            check(collect(self._tree, turns, tables))
-
-        readers = self._turns[projections[:, PLACE]]
-        waits = self._leading_to(readers)
+        is_root, readers = np.arange(len(self._turns)) >= edges, self._turns[projections[:, PLACE]]
+        waits = subtree_sums(self._parents, np.bincount(readers, minlength=len(is_root)) + is_root) > 0
         children = np.flatnonzero(waits[:edges])
         to_children = self.layout.to_separators[2 * children + 1]
         to_children[:, SMALL] = self._start[children]
@@ -69,15 +74,28 @@ class Streaming:
             *grouped(self._parents[children], to_children, len(waits)),
             *grouped(readers, projections, len(waits)),
         )
-        for turns in self._stretches(np.flatnonzero(waits)[::-1].copy(), 0.5):
+
+        def inward(turns: Ints, own: Tables) -> None:
+            if (turn := turns.item(0)) in self._subtrees:
+                self._separator(own, turn)[:] = self._rebuild(own, turn, [turn], False)[turn]
+            check(collect(self._tree, turns, own))
+
+        def outward(turns: Ints, own: Tables) -> None:
             if (turn := turns.item(0)) not in self._subtrees:
-                check(distribute(self._tree, wanted, turns, tables, marginals))
-                continue
+                check(distribute(self._tree, wanted, turns, own, marginals))
+                return
             around = self._subtrees[turn][0]
             waiting = [k for k in around if k != turn and waits[k]] or around[:1]  # A root needs its total.
-            total = tables.totals[turn : turn + 1] if turn >= edges else tables.totals[:1].copy()
-            for k, sigma in self._rebuild(tables, turn, waiting, True).items():
-                check(answer(sigma, self._separator(tables, k), total))
+            total = own.totals[turn : turn + 1] if is_root[turn] else own.totals[:1].copy()
+            for k, sigma in self._rebuild(own, turn, waiting, True).items():
+                check(answer(sigma, self._separator(own, k), total))
+
+        trunk, groups = self._divided(~is_root)
+        self._on_threads(inward, groups, tables)
+        self._in_turn(inward, trunk, tables)
+        trunk, groups = self._divided(waits)
+        self._in_turn(outward, trunk[::-1].copy(), tables)
+        self._on_threads(outward, [turns[::-1].copy() for turns in groups], tables)
         if is_wide:
             marginals = wide.with_zeros_of(marginals.view(np.int64), marginals)
         return marginals, log_z(self.layout, tables.totals).item()
@@ -98,27 +116,34 @@ class Streaming:
             tables.small[first : first + len(part)] = wide.from_floats(part) if is_wide else part
         return tables
 
-    def _leading_to(self, turns: Ints) -> np.ndarray:
-        """For each turn, whether it is a root, one of these, or an ancestor of one."""
-        marked = np.arange(len(self._turns)) >= len(self._parents)
-        marked[turns] = True
-        flags = marked.tolist()
-        for child, parent in enumerate(self._parents.tolist()):
-            flags[parent] |= flags[child]
-        return np.array(flags, bool)
+    def _divided(self, chosen: Bools) -> tuple[Ints, list[Ints]]:
+        """The chosen turns of the trunk, and groups of those that lie beyond it."""
+        work, threads = self._work * chosen, min(parallel.thread_count(), _MOST_THREADS)
+        if threads == 1 or work.sum() < _WORTH_THREADS:
+            return np.flatnonzero(chosen), []
+        work[[*self._subtrees]] = work[self._sizes > IN_THREADS] = np.inf
+        group = limbs(self._parents, work, threads)
+        trunk, *groups = (np.flatnonzero(chosen & (group == k)) for k in range(-1, threads))
+        return trunk, [turns for turns in groups if len(turns)]
 
-    def _stretches(self, turns: Ints, done: float) -> Iterator[Ints]:
-        """Each is one subtree, or else short enough to interrupt. ``done`` is the progress before them."""
-        if self.layout.work < SLICE and not self._subtrees:
-            cuts = []
-        else:
-            alone = np.flatnonzero(np.isin(turns, list(self._subtrees)))
-            work = np.cumsum((self._tree.sizes * np.diff(self._tree.start))[turns])
-            cuts = sorted({*alone, *(alone + 1), *(np.flatnonzero(np.diff(work // SLICE)) + 1)})
-        for first, end in zip([0, *cuts], [*cuts, len(turns)], strict=True):
-            if first < end:
-                progress.report("propagating", done + first / len(turns) / 2)
-                yield turns[first:end]
+    def _on_threads(self, step: Step, groups: list[Ints], tables: Tables) -> None:
+        def alone(turns: Ints) -> None:
+            size = self._sizes[turns].max()
+            scratch = (np.empty(n, tables.small.dtype) for n in (size, size, len(tables.row)))
+            self._in_turn(step, turns, Tables(tables.small, tables.totals, *scratch))
+
+        if groups:
+            list(parallel.on_threads(alone, groups, "propagating", len(groups)))
+
+    def _in_turn(self, step: Step, turns: Ints, tables: Tables) -> None:
+        """In stretches that are each one subtree, or else short enough to interrupt."""
+        cuts = {*(np.flatnonzero(np.diff(self._work[turns].cumsum() // SLICE)) + 1).tolist()}
+        for turn in self._subtrees:
+            for place in np.flatnonzero(turns == turn).tolist():
+                cuts |= {place, place + 1}
+        for first, end in pairwise(sorted({0, *cuts, len(turns)})):
+            progress.report("propagating", first / len(turns))
+            step(turns[first:end], tables)
 
     def _separator(self, tables: Tables, number: int) -> np.ndarray:
         return tables.small[self._start[number] : self._start[number + 1]]

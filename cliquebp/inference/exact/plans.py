@@ -21,6 +21,7 @@ from cliquebp.inference.exact.streamed import StreamedTree
 from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
+from cliquebp.kernel.streaming import IN_THREADS
 
 
 class Thresholds(NamedTuple):
@@ -66,7 +67,8 @@ class Plan:
         """The memory that a run holds at one time, in floats. Wide numbers take twice as much."""
         graph = contract(self._tuned, self._subtrees).graph if self._subtrees else self._tuned
         clusters, separators = graph.cluster_scopes.entries(), graph.separator_scopes.entries()
-        held = clusters.sum() if self.problem.maximize else clusters.max(initial=0)
+        largest = clusters.max(initial=0)
+        held = clusters.sum() if self.problem.maximize else largest + 2 * min(largest, IN_THREADS)
         return 8 * (held + separators.sum() + 4 * separators.max(initial=0))
 
     @property
