@@ -267,6 +267,16 @@ def test_experiment_writes_a_row_for_each_run(run):
     assert "16 runs, 0 not converged, 4 failed" in err
 
 
+def test_experiment_reads_the_evidence_beside_a_model(run, tmp_path):
+    (evid := tmp_path / "wet.json.evid").write_text("2 0 1 3 1")
+    assert "earlier runs" not in run("experiment wet.json -o t.csv").err
+    evid.write_text("1 0 1")
+    assert "t.csv also keeps 1 row from earlier runs" in run("experiment wet.json -o t.csv").err
+    table = rows((tmp_path / "t.csv").read_text())
+    assert [(row["evidence"], row["observed"]) for row in table] == [(evid.name, "2"), (evid.name, "1")]
+    assert rows(run("experiment wet.json --observe 0.5").out)[0]["evidence"] == "sampled"
+
+
 @pytest.mark.parametrize("command", ["", "infer", "compare", "sat", "info", "convert", "trace", "experiment"])
 def test_help_has_examples(capsys, command):
     with pytest.raises(SystemExit, match="0"):

@@ -1,5 +1,6 @@
 """Experiments: the table, failures, resuming and executors."""
 
+import gzip
 import multiprocessing
 import runpy
 from concurrent.futures import ProcessPoolExecutor
@@ -92,6 +93,75 @@ def test_failed_and_outdated_rows_run_again(tmp_path):
         assert len(pandas.read_csv(path)) == rows
 
 
+@pytest.fixture
+def lawn(tmp_path):
+    """The sprinkler net as a packed UAI file. Its variables are cloudy, sprinkler, rain and wet."""
+    cb.save(sprinkler(), path := tmp_path / "lawn.uai.gz")
+    return path
+
+
+def log_z(path, *cases):
+    return pytest.approx([BruteForce(cb.load(path), case).log_z for case in cases])
+
+
+@pytest.mark.parametrize("name", ["lawn.uai.evid", "lawn.evid", "lawn.uai.gz.evid", "lawn.uai.evid.gz"])
+def test_evidence_beside_a_model_replaces_sampling(lawn, name):
+    text = b"2 0 1 3 0"
+    lawn.with_name(name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    table = cb.experiment({"lawn": lawn}, seeds=2)
+    assert table[["evidence", "case", "observed"]].to_numpy().tolist() == [[name, 1, 2]] * 2
+    assert table.exact_log_evidence.tolist() == log_z(lawn, {0: 1, 3: 0}, {0: 1, 3: 0})
+
+
+def test_observe_samples_in_spite_of_a_file(lawn):
+    assert cb.experiment(lawn).evidence.tolist() == ["sampled"]
+    lawn.with_name("lawn.evid").write_text("1 0 1")
+    lawn.with_name("lawn.uai.evid").write_text("0")
+    tables = [cb.experiment(lawn, observe=observe) for observe in (None, 0, 1)]
+    assert [(t.evidence[0], t.observed[0]) for t in tables] == [
+        ("lawn.uai.evid", 0),
+        ("none", 0),
+        ("sampled", 1),
+    ]
+
+
+def test_each_case_of_a_file_has_its_rows_and_fails_alone(lawn):
+    lawn.with_name("lawn.uai.evid").write_text("4\n1 3 1\n3 1 0 2 0 3 1\n0\n1 3 1\n")
+    table = cb.experiment(lawn, graphs=["clique", "bethe"])
+    assert table["case"].tolist() == [1, 1, 2, 2, 3, 3, 4, 4]
+    assert table["case"][table.failure.str.startswith("ImpossibleEvidence")].tolist() == [2, 2]
+    assert table.exact_log_evidence.dropna()[::2].tolist() == log_z(lawn, {3: 1}, {}, {3: 1})
+
+
+def test_a_bad_evidence_file_is_a_failure(lawn):
+    (path := lawn.with_name("lawn.uai.evid")).symlink_to("gone")
+    assert "lawn.uai.evid: No such file" in cb.experiment(lawn).failure[0]
+    path.write_text("2\n1 3 1\n1 9 0\n")
+    assert "lawn.uai.evid: line 3" in cb.experiment(lawn).failure[0]
+
+
+def test_only_the_cases_that_changed_run_again(lawn, tmp_path):
+    run, evid = partial(cb.experiment, lawn, output=tmp_path / "runs.csv"), lawn.with_name("lawn.uai.evid")
+    evid.write_text("3\n1 3 1\n1 3 1\n1 0 0\n")
+    first = run()
+    assert run().equals(first)
+    evid.write_text("3\n1 3 1\n1 3 0\n1 0 0\n")
+    second = run()
+    assert second.iloc[::2].equals(first.iloc[::2])
+    assert second.exact_log_evidence.tolist() == log_z(lawn, {3: 1}, {3: 0}, {0: 0})
+    assert pandas.read_csv(tmp_path / "runs.csv")["case"].tolist() == [1, 2, 3, 2]
+    evid.unlink()
+    assert run().evidence.tolist() == ["sampled"]
+
+
+def test_a_table_without_the_evidence_columns_resumes(tmp_path):
+    run = partial(cb.experiment, [GRID, sprinkler()], output=(path := tmp_path / "runs.csv"))
+    first, text = run(), path.read_text()
+    path.write_text("".join(line.rsplit(",", 2)[0] + "\n" for line in text.splitlines()))
+    assert run().equals(first)
+    assert path.read_text() == text
+
+
 def test_another_file_is_never_overwritten(tmp_path):
     (path := tmp_path / "mine.csv").write_text("a,b\n1,2\n")
     with pytest.raises(cb.CliqueBPError, match="not an experiment's table"):
@@ -99,13 +169,14 @@ def test_another_file_is_never_overwritten(tmp_path):
     assert path.read_text() == "a,b\n1,2\n"
 
 
-def test_processes_give_the_same_table(tmp_path):
-    run = partial(cb.experiment, [GRID, sprinkler()], seeds=2, schedules=["sweeps", "random"])
+def test_processes_give_the_same_table(tmp_path, lawn):
+    lawn.with_name("lawn.uai.evid").write_text("2\n1 3 1\n0\n")
+    run = partial(cb.experiment, [GRID, sprinkler(), lawn], seeds=2, schedules=["sweeps", "random"])
     expected = run(threads=1).drop(columns=TIMES)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for _ in range(2):
             assert run(executor=pool, output=tmp_path / "runs.csv").drop(columns=TIMES).equals(expected)
-    assert len(pandas.read_csv(tmp_path / "runs.csv")) == 8
+    assert len(pandas.read_csv(tmp_path / "runs.csv")) == 16
 
 
 def test_the_density_example(tmp_path, monkeypatch):

@@ -28,6 +28,7 @@ def _usage(name: str) -> str:
 EXAMPLES = """\
 examples:
   cliquebp experiment alarm.bif munin.bif --seeds 5 --graphs clique bethe --output runs.csv
+  cliquebp experiment uai/*.uai --dampings 0 0.5    each with the evidence in its .evid file
   cliquebp experiment --generate planted_2sat variables=60 clauses=30,60,90 --dampings 0 0.5
 
 generators:
@@ -35,7 +36,9 @@ generators:
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("models", nargs="*", metavar="MODEL", help="model files")
+    parser.add_argument(
+        "models", nargs="*", metavar="MODEL", help="model files; MODEL.evid beside one is its evidence"
+    )
     parser.add_argument(
         "--generate",
         nargs="+",
@@ -58,7 +61,8 @@ def add_arguments(parser: Parser) -> None:
         "--observe",
         type=float,
         metavar="SHARE",
-        help="of the leaves (default: 0.5, or 0 for formulas and Markov networks)",
+        help="sample evidence on this share of the leaves, and read no .evid file "
+        "(default without such a file: 0.5, or 0 for formulas and Markov networks)",
     )
     shared.add_exact_limit(parser, EXACT_LIMIT)
     parser.add_argument("--threads", type=shared.count, metavar="N", help="default: one for each core")
@@ -98,6 +102,11 @@ def run(arguments: Arguments) -> None:
     if len(failures) == total:
         raise CliqueBPError(f"every run failed: {failures[0]}")
     tell(summary + (f"; the first failure: {failures[0]}" if failures else ""))
+    if arguments.output is not None and (others := len(journal.read_rows(arguments.output)) - total) > 0:
+        tell(
+            f"{arguments.output} also keeps {counted(others, 'row')} from earlier runs, "
+            "with other models, evidence or options"
+        )
 
 
 def _generated(name: str, options: list[str]) -> dict[Hashable, Source]:

@@ -25,7 +25,7 @@ NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
 _PARSING_COST = 40
 _CHUNK = 2**22
 # Each takes an open file and a mode. Without a name and a time, equal contents give equal gzip files.
-_PACKERS: dict[str, Callable[[IO[bytes], Any], Any]] = {
+PACKERS: dict[str, Callable[[IO[bytes], Any], Any]] = {
     ".gz": lambda file, mode: gzip.GzipFile("", mode, fileobj=file, mtime=0),
     ".xz": lzma.LZMAFile,
     ".bz2": bz2.BZ2File,
@@ -39,8 +39,13 @@ def require_path(path: object, call: str) -> None:
 
 def extension(path: AnyPath) -> str:
     """The extension that names the format, in lower case: ``.bif`` for ``ALARM.BIF.gz``."""
-    name = Path(os.fspath(path).lower())
-    return Path(name.stem).suffix if name.suffix in _PACKERS else name.suffix
+    return without_packing(path).suffix.lower()
+
+
+def without_packing(path: AnyPath) -> Path:
+    """``alarm.bif`` for ``alarm.bif.gz``."""
+    name = Path(path)
+    return name.with_suffix("") if name.suffix.lower() in PACKERS else name
 
 
 @contextmanager
@@ -105,5 +110,5 @@ def writing(path: AnyPath, kind: type[CliqueBPError] = CliqueBPError) -> Iterato
 
 
 def _through_packer(path: AnyPath, file: IO[bytes], mode: str) -> Any:
-    packer = _PACKERS.get(Path(path).suffix.lower())
+    packer = PACKERS.get(Path(path).suffix.lower())
     return packer(file, mode) if packer else file

@@ -115,26 +115,34 @@ def _line(values: ArrayLike) -> str:
     return " ".join(map(repr, np.asarray(values).tolist())) + "\n"
 
 
-def read_evidence(text: str, model: Model) -> list[tuple[Hashable, Hashable]]:
-    """The pairs of an ``.evid`` file, whose numbers are positions among the model's variables and states."""
+def read_evidence(text: str, model: Model) -> list[list[tuple[Hashable, Hashable]]]:
+    """The pairs of each sample in an ``.evid`` file, whose numbers are positions of variables and states."""
     cursor = _without_comments(text)
     cursor.take(_EVID)
-    stream, names = cursor.rest(), model.names
+    if not (stream := cursor.rest()).left:
+        return [[]]
     lengths = [len(line.split()) for line in cursor.text[cursor.offset :].splitlines() if line.strip()]
-    # A sample has an odd number of numbers: its count, then pairs.
-    samples = len(lengths) - 1
-    if samples > 1 and lengths[0] == 1 and stream.values[0] == samples and all(n % 2 for n in lengths):
-        raise stream.fault(0, f"the file has {samples} samples of evidence; give one at a time")
-    if not stream.left:
-        return []
-    if stream.left % 2 == 0 and stream.values[0] == 1:
-        stream.take(1, "the number of samples")
+    # The number of samples is optional. A sample has an odd number of numbers: its count, then pairs.
+    first, lines = stream.values[0], len(lengths) - 1
+    has_several = lines > 1 and lengths[0] == 1 and first == lines and all(n % 2 for n in lengths)
+    is_counted = has_several or (first == 1 and stream.left % 2 == 0)
+    count = stream.count("the number of samples") if is_counted else 1
+    samples = []
+    for number in range(1, count + 1):
+        start = stream.position
+        samples.append(_sample(stream, model.names))
+        if has_several and stream.position - start != lengths[number]:
+            raise stream.fault(start, "this sample's count does not match the pairs on its line")
+    stream.finish()
+    return samples
+
+
+def _sample(stream: NumberStream, names: Variables) -> list[tuple[Hashable, Hashable]]:
     pairs = []
     for _ in range(stream.count("the number of observed variables")):
         (v,) = stream.integers(1, 0, len(names) - 1, "the observed variables")
         (state,) = stream.integers(1, 0, len(names.states[v]) - 1, f"the states of variable {v}")
         pairs.append((names.names[v], names.states[v][state]))
-    stream.finish()
     return pairs
 
 

@@ -88,7 +88,7 @@ def error_against_time(source: "Comparison | pandas.DataFrame") -> "Figure":
 
 
 def experiment(table: "pandas.DataFrame", label: str = "model") -> "Figure":
-    """Error, convergence and sweeps for each model and setting: means over the seeds that did not fail.
+    """Error, convergence and sweeps for each model and setting: means over the runs that did not fail.
 
     Models whose labels are numbers lie along an axis, which is named ``label``.
     """

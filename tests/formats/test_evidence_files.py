@@ -40,6 +40,7 @@ def test_evidence_is_read(name, text, expected, tmp_path):
         ("a.evid", "1\n0 2", "line 2: the states of variable 0"),
         ("a.evid", "2 0 1", "the file ends"),
         ("a.evid", "2\n0\n1 1 0", "2 samples"),
+        ("a.evid", "2\n0 1 0\n0\n", "line 2: this sample's count"),
         ("a.json", '["on"]', "expected an object"),
         ("a.json", '{"on": true, "on": true}', "given twice"),
         ("a.json", '{"CO2": 0}', "'CO2' has no state '0'"),

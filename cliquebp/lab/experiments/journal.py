@@ -9,6 +9,7 @@ from collections.abc import Callable
 from cliquebp.errors import CliqueBPError
 from cliquebp.formats.cells import csv_cell
 from cliquebp.formats.files import AnyPath, naming, read_text, writing
+from cliquebp.lab.experiments.cases import NONE, SAMPLED
 
 Row = dict[str, str]
 
@@ -27,9 +28,12 @@ COLUMNS = {
     **dict.fromkeys(["log_evidence", "exact_log_evidence"], "float64"),
     **dict.fromkeys(["largest_table", "exact_largest_table"], "Int64"),
     **dict.fromkeys(["seconds", "exact_seconds"], "float64"),
-    **dict.fromkeys(["failure", "version", "fingerprint"], "object"),
+    **dict.fromkeys(["failure", "version", "fingerprint", "evidence"], "object"),
+    "case": "Int64",
 }
 HEADER = ",".join(COLUMNS) + "\n"
+# The tables of version 0.1.0 end before ``evidence``.
+_OLD_HEADER = HEADER.partition(",evidence,")[0] + "\n"
 
 
 def line(row: Row) -> str:
@@ -41,12 +45,7 @@ class Journal:
 
     def __init__(self, path: AnyPath, drop: Callable[[Row], bool]) -> None:
         self.path, self._lock = path, threading.Lock()
-        with naming(path, CliqueBPError):
-            if not os.fspath(path).lower().endswith(".csv"):
-                raise CliqueBPError("the name of an experiment's table must end in .csv")
-            self.rows = [
-                row for row in _parse(read_text(path) if os.path.isfile(path) else "") if not drop(row)
-            ]
+        self.rows = [row for row in read_rows(path) if not drop(row)]
         with writing(path) as file:
             file.writelines([HEADER, *map(line, self.rows)])
 
@@ -55,13 +54,26 @@ class Journal:
             file.write(line(row))
 
 
+def read_rows(path: AnyPath) -> list[Row]:
+    """There are none if the file does not exist yet."""
+    with naming(path, CliqueBPError):
+        if not os.fspath(path).lower().endswith(".csv"):
+            raise CliqueBPError("the name of an experiment's table must end in .csv")
+        return _parse(read_text(path) if os.path.isfile(path) else "")
+
+
 def _parse(text: str) -> list[Row]:
-    if text and not text.startswith(HEADER):
+    if text and not text.startswith((HEADER, _OLD_HEADER)):
         raise CliqueBPError("this file exists and is not an experiment's table; choose another name")
-    rows = list(csv.reader(io.StringIO(text)))[1:]
-    if rows and not text.endswith("\n") and len(rows[-1]) < len(COLUMNS):
+    columns, *rows = csv.reader(io.StringIO(text or HEADER))
+    if rows and not text.endswith("\n") and len(rows[-1]) < len(columns):
         rows.pop()  # A run was killed in the middle of this line.
     for number, cells in enumerate(rows, 2):
-        if cells and len(cells) != len(COLUMNS):
-            raise CliqueBPError(f"row {number} has {len(cells)} cells, not {len(COLUMNS)}")
-    return [dict(zip(COLUMNS, cells, strict=True)) for cells in rows if cells]
+        if cells and len(cells) != len(columns):
+            raise CliqueBPError(f"row {number} has {len(cells)} cells, not {len(columns)}")
+    return [_upgraded(dict(zip(columns, cells, strict=True))) for cells in rows if cells]
+
+
+def _upgraded(row: Row) -> Row:
+    """Version 0.1.0 read no evidence files, so whatever it observed was sampled."""
+    return {"evidence": NONE if row["observed"] in ("", "0") else SAMPLED, "case": "1"} | row

@@ -37,12 +37,15 @@ def experiment(
     show_progress: bool = True,
     **options: Any,
 ) -> "pandas.DataFrame":
-    """A row for each model, seed, graph, schedule and damping. Other ``options`` go to ``LoopyBP``.
+    """A row for each model, seed, case, graph, schedule and damping. Other ``options`` go to ``LoopyBP``.
 
     ``models`` is a list of models, files and generators, or a mapping from labels to them. A seed makes a
-    generator's model, the evidence, and the random schedule. ``observe`` is the fraction for
-    ``sample_evidence``: by default 0.5 where that samples forward, else 0. Errors are measured where
+    generator's model, sampled evidence, and the random schedule. Errors are measured where
     ``JunctionTree`` needs up to ``exact_limit`` work. A run that fails has the reason under ``failure``.
+
+    A model file takes its evidence from the ``.evid`` file beside it, which may hold several cases. Other
+    models get theirs from ``sample_evidence``, with the fraction 0.5 where that samples forward, else 0.
+    ``observe`` sets the fraction for all models, and then no ``.evid`` file is read.
 
     ``output`` is a CSV file that gets each row when it is finished. Runs that it has already are not
     repeated, unless they failed or their model, evidence or options have changed.

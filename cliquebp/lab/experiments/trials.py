@@ -21,6 +21,7 @@ from cliquebp.formats.cells import inert
 from cliquebp.formats.files import AnyPath
 from cliquebp.lab import metrics, random_evidence
 from cliquebp.lab.comparison import Reference, junction_tree_reference
+from cliquebp.lab.experiments.cases import Case, cases_for
 from cliquebp.lab.experiments.journal import COLUMNS, Row
 from cliquebp.model.cnf import sat_net
 from cliquebp.model.conversion import as_model
@@ -75,7 +76,7 @@ class Design:
 
 @dataclass
 class Trial:
-    """One model and seed: the evidence and the exact answer are found once, for all settings."""
+    """One model and seed: each case of evidence and its exact answer are found once, for all settings."""
 
     design: Design
     label: str
@@ -88,39 +89,42 @@ class Trial:
         return replace(self, source=pickle.dumps(self.source)) if isinstance(self.source, Model) else self
 
     def run(self, record: Callable[[Row], None] = lambda _: None) -> list[Row]:
-        ready, rows = _attempt(self._prepare), []
-        for done, setting in enumerate(self.design.settings):
-            progress.report("runs", done / len(self.design.settings))
-            cells = self.design.cells(setting)
-            row = None if isinstance(ready, str) else self._earlier(cells, ready.fingerprint)
-            if row is None:
-                found = ready if isinstance(ready, str) else _attempt(partial(self._measure, ready, setting))
-                values = {"failure": found} if isinstance(found, str) else found
-                values |= {"model": self.label, "seed": self.seed, "version": __version__}
-                values |= dict(zip(_SETTING_COLUMNS, cells, strict=True))
-                record(row := {column: cell(values.get(column, "")) for column in COLUMNS})
-            rows.append(row)
+        settings, rows = self.design.settings, []
+        if isinstance(ready := _attempt(self._prepare), str):
+            for setting in settings:
+                rows.append(self._row(setting, {}, ready))
+                record(rows[-1])
+            return rows
+        model, cases = ready
+        earlier = {_identity(row): row for row in self.finished}
+        for case in cases:
+            problem = _Problem(model, case.evidence, self.design.exact_limit)
+            known = {"evidence": case.origin, "case": case.number, "fingerprint": problem.fingerprint}
+            for setting in settings:
+                progress.report("runs", len(rows) / (len(cases) * len(settings)))
+                if (row := earlier.get(_identity(self._row(setting, known, {})))) is None:
+                    record(
+                        row := self._row(setting, known, _attempt(partial(self._measure, problem, setting)))
+                    )
+                rows.append(row)
         return rows
 
-    def _earlier(self, cells: tuple[str, ...], fingerprint: str) -> Row | None:
-        same = (
-            row for row in self.finished if setting_of(row) == cells and row["fingerprint"] == fingerprint
-        )
-        return next(same, None)
+    def _row(self, setting: Setting, known: dict[str, Any], found: dict[str, Any] | str) -> Row:
+        """``found`` is what the run measured, or why it failed."""
+        values = known | ({"failure": found} if isinstance(found, str) else found)
+        values |= {"model": self.label, "seed": self.seed, "version": __version__}
+        values |= dict(zip(_SETTING_COLUMNS, self.design.cells(setting), strict=True))
+        return {column: cell(values.get(column, "")) for column in COLUMNS}
 
-    def _prepare(self) -> "_Problem":
-        source, observe = self.source, self.design.observe
+    def _prepare(self) -> tuple[Model, list[Case]]:
+        source = self.source
         if isinstance(source, bytes):
             model = pickle.loads(source)
         elif isinstance(source, str | os.PathLike):
             model = load(source)
         else:
             model = as_model(source(seed=self.seed) if callable(source) else source)
-        if observe is None:
-            observe = 0.5 if random_evidence.samples_forward(model) else 0
-        return _Problem(
-            model, random_evidence.sample_evidence(model, self.seed, observe), self.design.exact_limit
-        )
+        return model, cases_for(model, source, self.seed, self.design.observe)
 
     def _measure(self, problem: "_Problem", setting: Setting) -> dict[str, Any]:
         interpreter.retire()
@@ -137,7 +141,6 @@ class Trial:
             "residual": solution.residuals[-1],
             "log_evidence": Posterior(engine, problem.encoded, solution, None).log_evidence,
             "largest_table": solution.largest_table,
-            "fingerprint": problem.fingerprint,
         }
         if exact is None:
             return values
@@ -179,6 +182,11 @@ def _attempt(work: Callable[[], Result]) -> Result | str:
 
 def setting_of(row: Row) -> tuple[str, ...]:
     return tuple(row[column] for column in _SETTING_COLUMNS)
+
+
+def _identity(row: Row) -> tuple[str, ...]:
+    """What a finished row of a trial must share with a run to stand for it."""
+    return *setting_of(row), row["evidence"], row["case"], row["fingerprint"]
 
 
 def cell(value: object) -> str:
