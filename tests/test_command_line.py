@@ -148,6 +148,8 @@ def test_names_stay_text(run):
         ("infer wet.json --cases c.csv --format table", 2, "csv or json"),
         ("infer", 2, "cliquebp infer --help"),
         ("compare wet.json --html wet.json", 2, "overwrite"),
+        ("infer wet.json --html wet.json", 2, "overwrite"),
+        ("fit wet.json none.csv fitted.cnf", 2, "must end in"),
         ("sat wet.json", 1, "not a formula"),
         ("convert wet.json wet.doc", 1, "must end in"),
         ("experiment", 2, "--generate"),
@@ -257,6 +259,13 @@ def test_sat_and_infer_spell_states_alike(run):
         json.loads(run(f"{name} f.cnf --format json").out)["marginals"] for name in ("sat", "infer")
     )
     assert [sat["1"], infer["1"]] == [pytest.approx({"false": 0.25, "true": 0.75})] * 2
+
+
+def test_convert_packs_a_gaussian_net(run):
+    cb.save(cb.GaussianNet([cb.GaussianNode("x", mean=3)]), "x.json")
+    run("convert x.json x.json.gz")
+    assert cb.JunctionTree(cb.load("x.json.gz")).infer()["x"].mean() == pytest.approx(3)
+    assert "only as .json" in run("convert x.json x.bif", 1).err
 
 
 def test_experiment_writes_a_row_for_each_run(run):

@@ -254,5 +254,6 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
         assert main(["track", *command.split()]) == 0
         out, err = capsys.readouterr()
         assert out == expected and "Exact" in err
-    assert main(["track", "hmm.json", "o.csv"]) == 1 and "'day'" in capsys.readouterr().err
+    assert main(["track", "hmm.json", "o.csv"]) == 1 and "'day'" in (error := capsys.readouterr().err)
+    assert "--index" in error
     assert main(["infer", "hmm.json"]) == 1 and "cliquebp track" in capsys.readouterr().err

@@ -8,8 +8,9 @@ from typing import Any
 
 from cliquebp.cli.parsing import Arguments, Parser
 from cliquebp.engines.loopy import BUILDERS
-from cliquebp.errors import EvidenceError
+from cliquebp.errors import EvidenceError, OptionError
 from cliquebp.formats import READERS, load, load_evidence
+from cliquebp.formats.files import extension
 from cliquebp.inference.loopy.iteration import DEFAULT, SCHEDULES
 from cliquebp.model.nets import Model
 from cliquebp.model.text import observation_from_text, state_from_text
@@ -60,6 +61,8 @@ def add_query(parser: Parser, model_help: str = MODEL_HELP) -> None:
 
 
 def read_query(arguments: Arguments) -> tuple[Model, dict[Hashable, Any]]:
+    if (page := getattr(arguments, "html", None)) is not None:
+        _check_page(page)
     model = load(arguments.model)
     evidence = {} if arguments.evidence_file is None else load_evidence(arguments.evidence_file, model)
     for text in arguments.evidence:
@@ -69,6 +72,15 @@ def read_query(arguments: Arguments) -> tuple[Model, dict[Hashable, Any]]:
                 f"{variable!r} is given twice, as {earlier!r} and as {state!r}; NAME=A,B allows either"
             )
     return model, evidence
+
+
+def _check_page(path: str) -> None:
+    """Whatever is wrong with ``--html`` is said before the work, not after it."""
+    from cliquebp.plot import canvas  # Queries without a page start sooner without the pictures.
+
+    if extension(path) in READERS:
+        raise OptionError(f"--html would overwrite {path}, which is named like a model")
+    canvas.require("matplotlib", "pygraphviz")
 
 
 def _observation(model: Model, text: str) -> tuple[Hashable, Any]:

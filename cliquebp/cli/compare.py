@@ -5,11 +5,7 @@ from pathlib import Path
 from cliquebp.cli import arguments as shared
 from cliquebp.cli.console import show_lines, tell
 from cliquebp.cli.parsing import Arguments, Parser
-from cliquebp.errors import OptionError
-from cliquebp.formats import READERS
-from cliquebp.formats.files import extension
 from cliquebp.lab.comparison import EXACT_LIMIT, REFERENCES, compare
-from cliquebp.plot import canvas
 from cliquebp.plot.report import save_report
 
 EXAMPLES = """\
@@ -33,10 +29,6 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Arguments) -> None:
-    if arguments.html is not None:
-        if extension(arguments.html) in READERS:
-            raise OptionError(f"--html would overwrite {arguments.html}, which is named like a model")
-        canvas.require("matplotlib", "pygraphviz")
     model, evidence = shared.read_query(arguments)
     options = shared.loopy_options(arguments)
     comparison = compare(

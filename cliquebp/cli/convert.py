@@ -2,7 +2,7 @@
 
 from cliquebp.cli.arguments import MODEL_HELP
 from cliquebp.cli.parsing import Arguments, Parser
-from cliquebp.formats import WRITERS, load, save
+from cliquebp.formats import WRITERS, load_any, save
 from cliquebp.formats.files import extension, writing
 from cliquebp.plot.dot import to_dot
 
@@ -21,7 +21,7 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Arguments) -> None:
-    model = load(arguments.source)
+    model = load_any(arguments.source)
     if extension(arguments.target) == ".dot":
         with writing(arguments.target) as file:
             file.write(to_dot(model))

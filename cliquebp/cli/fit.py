@@ -17,11 +17,14 @@ examples:
   cliquebp fit alarm.bif patients.csv fitted.bif
   cliquebp fit guess.json patients.csv fitted.json --prior 0.1 --max-iterations 500"""
 
+# A fitted net is never a formula.
+_TARGETS = [kind for kind, write in WRITERS.items() if write is not WRITERS[".cnf"]]
+
 
 def add_arguments(parser: Parser) -> None:
     parser.add_argument("model", metavar="MODEL", help="the net, with the tables to start from")
     parser.add_argument("cases", metavar="CASES", help="a CSV file; cells may be empty and columns missing")
-    parser.add_argument("target", metavar="TARGET", help=f"the fitted net: a file in {' '.join(WRITERS)}")
+    parser.add_argument("target", metavar="TARGET", help=f"the fitted net: a file in {' '.join(_TARGETS)}")
     parser.add_argument(
         "--prior", type=float, default=1.0, metavar="N", help="added to each count (default: 1)"
     )
@@ -38,8 +41,8 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: Arguments) -> None:
-    if extension(arguments.target) not in WRITERS:  # Better now than after the fit.
-        raise OptionError(f"the name of TARGET must end in {', '.join(WRITERS)}")
+    if extension(arguments.target) not in _TARGETS:  # Better now than after the fit.
+        raise OptionError(f"the name of TARGET must end in {', '.join(_TARGETS)}")
     net = load(arguments.model)
     cases = read_cases(arguments.cases, net, arguments.keep)
     for note in cases.notes:

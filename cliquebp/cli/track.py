@@ -1,6 +1,8 @@
 """``cliquebp track``"""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from cliquebp.cli.console import show, tell
@@ -18,8 +20,8 @@ if TYPE_CHECKING:
 EXAMPLES = """\
 examples:
   cliquebp track weather.json days.csv --index date > smoothed.csv
-  cliquebp track weather.json days.csv --task filter --targets rain
-  cliquebp track weather.json days.csv --task path"""
+  cliquebp track weather.json days.csv --index date --task filter --targets sky
+  cliquebp track weather.json days.csv --index date --task path"""
 
 
 def add_arguments(parser: Parser) -> None:
@@ -43,7 +45,7 @@ def run(arguments: Arguments) -> None:
     if not isinstance(net := load(arguments.model), DynamicNet):
         raise ModelError(f'{arguments.model}: this is no dynamic net, which has the keys "first" and "step"')
     targets = arguments.targets and list(dict.fromkeys(variable_from_text(net, x) for x in arguments.targets))
-    with naming(arguments.steps, EvidenceError):
+    with naming(arguments.steps, EvidenceError), _naming_the_option():
         steps = _read_steps(arguments.steps, arguments.index)
         if arguments.task == "path":
             path = net.most_probable(steps)
@@ -56,6 +58,15 @@ def run(arguments: Arguments) -> None:
     columns = [steps.index, *(column for _, column in table.items())]
     cells = [map("%.12g".__mod__ if x.dtype.kind == "f" else csv_cell, x.tolist()) for x in columns]
     show(",".join(row) + "\n" for row in zip(*cells, strict=True))
+
+
+@contextmanager
+def _naming_the_option() -> Iterator[None]:
+    """The advice that suits a data frame becomes that for the command."""
+    try:
+        yield
+    except EvidenceError as error:
+        raise type(error)(str(error).replace("made the index", "named with --index")) from None
 
 
 def _read_steps(path: str, index: str | None) -> "pandas.DataFrame":
