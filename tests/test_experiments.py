@@ -37,6 +37,10 @@ def test_one_model_of_either_package_with_sampled_evidence():
         assert set(np.exp(table.exact_log_evidence).round(4)) == {0.6471, 0.3529}
 
 
+def test_a_numpy_integer_is_a_count_of_seeds():
+    assert cb.experiment(GRID, seeds=np.int64(2)).seed.tolist() == [0, 1]
+
+
 def test_failures_and_trees_over_the_limit_are_rows():
     models = {
         "missing": "none.bif",

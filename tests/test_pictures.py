@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas
 import pygraphviz
 import pytest
 from reference import random_bayes, sprinkler
@@ -138,3 +139,20 @@ def test_of_a_large_model_the_neighbourhood_is_drawn(tmp_path):
     cb.save(model, source := tmp_path / "grid.json")
     assert main(["infer", str(source), "-e", "65=1", "--method=loopy", f"--html={tmp_path}/page.html"]) == 0
     assert "5 of 144 variables" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_gaussian_comparison_has_residuals_and_no_other_picture(tmp_path):
+    both = cb.compare(cb.GaussianField([[1, 0.3, 0.3], [0.3, 1, 0.3], [0.3, 0.3, 1]], [1, 0, 0]))
+    assert list(cb.pictures.residuals(both.loopy).axes[0].lines[0].get_ydata()) == list(both.loopy.residuals)
+    for draw in cb.pictures.marginals, cb.pictures.error_against_time:
+        with pytest.raises(cb.OptionError, match="discrete model"):
+            draw(both)
+    with pytest.raises(cb.OptionError, match="discrete model"):
+        cb.save_report(both, tmp_path / "page.html")
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_an_experiment_is_drawn_from_its_file(tmp_path):
+    table = cb.experiment(cb.generators.grid(3), output=tmp_path / "runs.csv")
+    (line,) = cb.pictures.experiment(pandas.read_csv(tmp_path / "runs.csv")).axes[0].lines
+    assert list(line.get_ydata()) == pytest.approx(table.mean_hellinger.tolist())

@@ -8,6 +8,7 @@ import numpy as np
 
 from cliquebp._support.arrays import take_rows
 from cliquebp._support.tabular import counted, printable, shortened
+from cliquebp.engines.gaussian.results import GaussianPosterior
 from cliquebp.engines.results import Posterior
 from cliquebp.errors import OptionError, TooLargeError
 from cliquebp.lab.comparison import Comparison
@@ -25,9 +26,11 @@ _ERROR = "mean Hellinger error"
 _ROUNDING = 1e-13
 
 
-def residuals(results: Posterior | Mapping[Any, Posterior]) -> "Figure":
+def residuals(results: Posterior | GaussianPosterior | Mapping[Any, Any]) -> "Figure":
     """The residual after each sweep, of one result or of several by label."""
-    named = {results.method: results} if isinstance(results, Posterior) else results
+    named: Mapping[Any, Any] = (
+        {results.method: results} if isinstance(results, Posterior | GaussianPosterior) else results
+    )
     figure, (axes,) = canvas.charts()
     for post, style in zip(named.values(), _styles(), strict=False):
         sweeps = np.arange(1, post.iterations + 1)
@@ -41,6 +44,7 @@ def residuals(results: Posterior | Mapping[Any, Posterior]) -> "Figure":
 
 def marginals(comparison: Comparison) -> "Figure":
     """Each loopy probability against the exact one, with the worst variables named."""
+    require_comparison(comparison)
     if comparison.exact is None:
         raise TooLargeError(f"this picture needs the exact answer, but {comparison.refusal}")
     states = take_rows(comparison.model.state_start, comparison.scored)[1]
@@ -71,7 +75,9 @@ def marginals(comparison: Comparison) -> "Figure":
 
 def error_against_time(source: "Comparison | pandas.DataFrame") -> "Figure":
     """From a comparison, the table of its ``error_over_time(budgets)``, or the table of an experiment."""
-    table = source.error_over_time() if isinstance(source, Comparison) else source
+    import pandas
+
+    table = source if isinstance(source, pandas.DataFrame) else require_comparison(source).error_over_time()
     is_experiment = "method" not in table
     figure, (axes,) = canvas.charts()
     groups = _settings(table) if is_experiment else dict(list(table.groupby("method", sort=False)))
@@ -119,11 +125,17 @@ def experiment(table: "pandas.DataFrame", label: str = "model") -> "Figure":
     return figure
 
 
+def require_comparison(given: object) -> Comparison:
+    if not isinstance(given, Comparison):
+        raise OptionError(f"expected the result of compare() on a discrete model, not {type(given).__name__}")
+    return given
+
+
 def _settings(table: "pandas.DataFrame") -> dict[str, "pandas.DataFrame"]:
     """An experiment's finished runs for each setting, named by what differs between the settings."""
     if "converged" not in table or (done := table.dropna(subset="converged")).empty:
         raise OptionError("expected the table of an experiment, with a run that did not fail")
-    parts = done[["graph", "schedule", "options"]].fillna("").astype(str)
+    parts = done[["graph", "schedule", "options"]].astype(object).fillna("").astype(str)
     parts["damping"] = [f"damping {'auto' if np.isnan(d) else d}" for d in done["damping"]]
     varied = [column for column in parts if parts[column].nunique() > 1] or ["graph"]
     return dict(list(done.groupby(parts[varied].agg(", ".join, axis=1), sort=False)))

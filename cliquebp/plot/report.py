@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING
 
 from cliquebp._support.tabular import html_table, printable
 from cliquebp.engines.results import Posterior
-from cliquebp.errors import OptionError
 from cliquebp.formats.files import AnyPath, writing
 from cliquebp.lab.comparison import Comparison
 from cliquebp.lab.description import size_rows
 from cliquebp.plot.canvas import to_svg
-from cliquebp.plot.charts import error_against_time, marginals, residuals
+from cliquebp.plot.charts import error_against_time, marginals, require_comparison, residuals
 from cliquebp.plot.graphs import graphs, network
 from cliquebp.plot.monitors import posterior
 from cliquebp.version import __version__
@@ -41,8 +40,7 @@ def save_report(
     comparison: Comparison, path: AnyPath, title: str = "Loopy beside exact", worst: int = 10
 ) -> None:
     """Write the comparison's tables, with its ``worst`` variables, and its pictures as inline SVG."""
-    if not isinstance(comparison, Comparison):
-        raise OptionError(f"expected the result of compare(), not {type(comparison).__name__}")
+    require_comparison(comparison)
     with writing(path) as file:
         file.write(_page(comparison, escape(printable(title)), worst))
 

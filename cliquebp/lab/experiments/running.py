@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from itertools import product
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from cliquebp._support import parallel, progress
@@ -54,7 +55,7 @@ def experiment(
 
     named = _labelled(models)
     settings = product(_listed(graphs), _listed(schedules), _listed(dampings))
-    seeds = range(seeds) if isinstance(seeds, int) else _listed(seeds)
+    seeds = range(seeds) if isinstance(seeds, Integral) else _listed(seeds)
     with progress.bar(show_progress):
         rows = experiment_rows(
             named, seeds, settings, observe, exact_limit, options, output, executor, threads
