@@ -148,6 +148,8 @@ def test_names_stay_text(run):
         ("infer wet.json --cases c.csv --format table", 2, "csv or json"),
         ("infer", 2, "cliquebp infer --help"),
         ("compare wet.json --html wet.json", 2, "overwrite"),
+        ("infer wet.json --html wet.json", 2, "overwrite"),
+        ("fit wet.json none.csv fitted.cnf", 2, "must end in"),
         ("sat wet.json", 1, "not a formula"),
         ("convert wet.json wet.doc", 1, "must end in"),
         ("experiment", 2, "--generate"),
@@ -259,12 +261,29 @@ def test_sat_and_infer_spell_states_alike(run):
     assert [sat["1"], infer["1"]] == [pytest.approx({"false": 0.25, "true": 0.75})] * 2
 
 
+def test_convert_packs_a_gaussian_net(run):
+    cb.save(cb.GaussianNet([cb.GaussianNode("x", mean=3)]), "x.json")
+    run("convert x.json x.json.gz")
+    assert cb.JunctionTree(cb.load("x.json.gz")).infer()["x"].mean() == pytest.approx(3)
+    assert "only as .json" in run("convert x.json x.bif", 1).err
+
+
 def test_experiment_writes_a_row_for_each_run(run):
     out, err = run("experiment wet.json none.bif --generate grid rows=2,3 --seeds 2 --dampings auto 0.5")
     table = rows(out)
     assert [row["model"] for row in table[::4]] == ["wet.json", "none.bif", "grid rows=2", "grid rows=3"]
     assert [row["damping"] for row in table[:2]] == ["", "0.5"]
     assert "16 runs, 0 not converged, 4 failed" in err
+
+
+def test_experiment_reads_the_evidence_beside_a_model(run, tmp_path):
+    (evid := tmp_path / "wet.json.evid").write_text("2 0 1 3 1")
+    assert "earlier runs" not in run("experiment wet.json -o t.csv").err
+    evid.write_text("1 0 1")
+    assert "t.csv also keeps 1 row from earlier runs" in run("experiment wet.json -o t.csv").err
+    table = rows((tmp_path / "t.csv").read_text())
+    assert [(row["evidence"], row["observed"]) for row in table] == [(evid.name, "2"), (evid.name, "1")]
+    assert rows(run("experiment wet.json --observe 0.5").out)[0]["evidence"] == "sampled"
 
 
 @pytest.mark.parametrize("command", ["", "infer", "compare", "sat", "info", "convert", "trace", "experiment"])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from itertools import product
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from cliquebp._support import parallel, progress
@@ -37,12 +38,15 @@ def experiment(
     show_progress: bool = True,
     **options: Any,
 ) -> "pandas.DataFrame":
-    """A row for each model, seed, graph, schedule and damping. Other ``options`` go to ``LoopyBP``.
+    """A row for each model, seed, case, graph, schedule and damping. Other ``options`` go to ``LoopyBP``.
 
     ``models`` is a list of models, files and generators, or a mapping from labels to them. A seed makes a
-    generator's model, the evidence, and the random schedule. ``observe`` is the fraction for
-    ``sample_evidence``: by default 0.5 where that samples forward, else 0. Errors are measured where
+    generator's model, sampled evidence, and the random schedule. Errors are measured where
     ``JunctionTree`` needs up to ``exact_limit`` work. A run that fails has the reason under ``failure``.
+
+    A model file takes its evidence from the ``.evid`` file beside it, which may hold several cases. Other
+    models get theirs from ``sample_evidence``, with the fraction 0.5 where that samples forward, else 0.
+    ``observe`` sets the fraction for all models, and then no ``.evid`` file is read.
 
     ``output`` is a CSV file that gets each row when it is finished. Runs that it has already are not
     repeated, unless they failed or their model, evidence or options have changed.
@@ -51,7 +55,7 @@ def experiment(
 
     named = _labelled(models)
     settings = product(_listed(graphs), _listed(schedules), _listed(dampings))
-    seeds = range(seeds) if isinstance(seeds, int) else _listed(seeds)
+    seeds = range(seeds) if isinstance(seeds, Integral) else _listed(seeds)
     with progress.bar(show_progress):
         rows = experiment_rows(
             named, seeds, settings, observe, exact_limit, options, output, executor, threads
