@@ -1,7 +1,6 @@
 """Counts the solutions of a reduced formula: exactly if the time allows, and else within bounds."""
 
 import math
-import sys
 from collections import deque
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -81,9 +80,10 @@ def _improved(counter: Counter, budget: Budget, wants_integer: bool) -> tuple[So
     found, integer = None, None
     if not counter.circuit and counter.weighted.shown.all():
         found, integer = _propagated(counter.weighted.problem(), budget, wants_integer, counter)
-        if found.exact and wants_integer and integer is None:  # So long a count is quicker on a circuit.
+        if found.exact and wants_integer and integer is None:  # So long a count may be quicker on a circuit.
             with suppress(OutOfTime):
-                _compile(counter, budget, sys.float_info.max)
+                while counter.is_promising and counter.next_work < math.inf:
+                    _compile(counter, budget, counter.spent + counter.next_work)
     elif not counter.circuit:
         found = _sampled(counter, budget)
     if counter.circuit:
