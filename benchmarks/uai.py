@@ -1,6 +1,6 @@
 """Scores AnytimeBP, or plain loopy BP, on a folder of UAI models against their reference answers.
 
-    python benchmarks/uai.py FOLDER [--seconds 1 10] [--plot FILE] [--dampings 0 0.3]
+    python benchmarks/uai.py FOLDER [--seconds 1 10] [--dampings 0 0.3]
 
 For NAME.uai or NAME.uai.gz the folder needs NAME.uai.MAR, and may have NAME.uai.evid and NAME.uai.PR. A
 family is the part of the name before the last underscore. The score is 100 max(0, 1 - error / error of a
@@ -74,20 +74,6 @@ def report(table: pd.DataFrame, peers: pd.DataFrame | None) -> None:
         print_row(row.model, row.engine, row.exact, row.error, row.estimate, row["log gap"])
 
 
-def plot(table: pd.DataFrame, budgets: dict[str, float], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure((7.5, 4.2), layout="constrained")
-    axes = figure.subplots()
-    timed = table[table.engine.isin(list(budgets))].assign(budget=lambda rows: rows.engine.map(budgets))
-    for family, errors in timed.pivot_table("error", "budget", "family").items():
-        axes.loglog(errors.clip(lower=1e-6), marker="o", label=family)
-    axes.set(xlabel="budget of AnytimeBP, seconds", ylabel="mean Hellinger error (floor: 1e-6)")
-    axes.grid(alpha=0.3)
-    figure.legend(loc="outside right upper", frameon=False)
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -97,7 +83,6 @@ def main() -> None:
     parser.add_argument(
         "--dampings", type=float, nargs="*", default=[], help="also loopy BP at these dampings"
     )
-    parser.add_argument("--plot", type=Path, help="draw error against time, by family")
     options = parser.parse_args()
     warnings.simplefilter("ignore", cb.ConvergenceWarning)
     budgets = {f"AnytimeBP, {seconds:g} s": seconds for seconds in options.seconds}
@@ -110,8 +95,6 @@ def main() -> None:
     table = pd.DataFrame([row for path in paths for row in measure(path, engines)])
     peers = options.folder / "peers.tsv"
     report(table, pd.read_csv(peers, sep="\t", index_col=0) if peers.exists() else None)
-    if options.plot:
-        plot(table, budgets, options.plot)
 
 
 if __name__ == "__main__":
