@@ -76,7 +76,10 @@ def beyond(seed: int, folder: Path | None, picture: Path | None) -> None:
     """Error against time. In brackets is how many of the answers were exact."""
     rng, rows = np.random.default_rng(seed), []
     for case in chain(
-        known.closed_forms(rng), known.generated(rng), known.formulas(folder) if folder else []
+        known.closed_forms(rng),
+        known.generated(rng),
+        known.circuits(rng),
+        known.formulas(folder) if folder else [],
     ):
         for seconds in 0, *BUDGETS:
             engine = cb.AnytimeBP(case.model, seconds) if seconds else cb.LoopyBP(case.model)

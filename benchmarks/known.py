@@ -90,6 +90,27 @@ def generated(rng: np.random.Generator) -> Iterator[Case]:
             yield Case(family, model, evidence, exact.values_by_state, exact.log_evidence)
 
 
+def circuits(rng: np.random.Generator, words: int = 2**16) -> Iterator[Case]:
+    """Random gates as clauses, with a few outputs fixed. The truth is from simulating 64 inputs a word."""
+    for inputs, gates, outputs in (60, 500, 4), (100, 800, 5), (150, 1500, 4):
+        values, clauses = list(rng.integers(2**64, size=(inputs, words), dtype=np.uint64)), []
+        for gate in range(inputs + 1, inputs + gates + 1):
+            a, b = (1 + rng.choice(gate - 1, 2, replace=False)) * rng.choice([-1, 1], 2)
+            x, y = (values[v - 1] if v > 0 else ~values[-v - 1] for v in (a, b))
+            is_xor = rng.random() < 0.2
+            values.append(x ^ y if is_xor else x & y)
+            clauses += [[-gate, a, b], [-gate, -a, -b], [gate, -a, b], [gate, a, -b]] * is_xor
+            clauses += [[-gate, a], [-gate, b], [gate, -a, -b]] * (not is_xor)
+        even = [v for v, bits in enumerate(values) if abs(np.bitwise_count(bits).mean() - 32) < 10][-outputs:]
+        kept = np.bitwise_and.reduce([values[v] for v in even])
+        true = (
+            np.array([np.bitwise_count(bits & kept).sum() for bits in values]) / np.bitwise_count(kept).sum()
+        )
+        model = cb.sat_net([*clauses, *([v + 1] for v in even)])
+        log_z = np.log(np.bitwise_count(kept).mean() / 64) - gates * np.log(2)
+        yield Case("circuits", model, {}, np.column_stack([1 - true, true]).ravel(), log_z)
+
+
 def formulas(folder: Path, seconds: float = 60) -> Iterator[Case]:
     """Those that have solutions, and that a long run solves exactly."""
     for path in sorted([*folder.glob("*.cnf"), *folder.glob("*.cnf.gz")]):

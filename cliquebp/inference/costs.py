@@ -64,6 +64,11 @@ def compiler(clauses: Scopes) -> float:
     return 500_000 + 1000 * len(clauses.members)
 
 
+def block_move(clauses: Scopes, effort: float) -> float:
+    """Compiling a block of a formula within this effort. Threads share the compiling."""
+    return 1e6 + 60 * len(clauses.members) + SHARED * 0.7 * effort
+
+
 def resolution(clauses: Scopes) -> float:
     return 5000 * len(clauses.members)
 

@@ -1,4 +1,4 @@
-"""The stages for models with zeros: find a possible assignment, and count if the model is a formula."""
+"""The stages for models with zeros: find a possible assignment and, in a formula, count and sample."""
 
 import math
 from collections.abc import Iterator
@@ -10,9 +10,11 @@ from cliquebp._support.arrays import Floats
 from cliquebp.errors import TooLargeError
 from cliquebp.graph.scopes import Scopes
 from cliquebp.inference import costs
+from cliquebp.inference.anytime.averages import Averages, Estimate
 from cliquebp.inference.anytime.turns import Planning, Scripted, Stage
 from cliquebp.inference.bounds.mini_bucket import in_logs
 from cliquebp.inference.counting import sampling
+from cliquebp.inference.counting.chains import SolutionChains
 from cliquebp.inference.counting.counter import Counter
 from cliquebp.inference.counting.weighted import Weighted
 from cliquebp.inference.exact.planning import Planner
@@ -29,6 +31,7 @@ _MOST_BACKBONE_SLICES = 100
 # A formula with more literals is compiled only if its treewidth gives some hope.
 _LARGE = 200_000
 _HEAD_START, _LONGEST_TRY = 2e8, 3e9
+_LEAST_EFFORT, _MOST_EFFORT, _LEAST_MOVES = 2e6, 4e7, 16
 
 
 class DecidingStage(Stage):
@@ -114,8 +117,13 @@ class CountingStage(Scripted):
             self.counter.advance()
             self.is_promising = self.counter.is_promising
         found = self.counter.solution().scaled(self.log_constant)
-        marginals = self._reduced.expand(found.marginals) if self._reduced else found.marginals
-        self.exact = replace(found, marginals=np.resize(marginals, self._factors.cards.sum()))
+        self.exact = replace(
+            found, marginals=np.resize(self.expand(found.marginals), self._factors.cards.sum())
+        )
+
+    def expand(self, marginals: Floats) -> Floats:
+        """From the counter's variables to the factors', or to the first of those."""
+        return self._reduced.expand(marginals) if self._reduced else marginals
 
 
 class DrawingStage(Stage):
@@ -123,7 +131,7 @@ class DrawingStage(Stage):
 
     def __init__(self, counting: CountingStage) -> None:
         self._counting = counting
-        self._sampler: sampling.SolutionSampler | None = None
+        self.sampler: sampling.SolutionSampler | None = None
         self.estimate: Mean | None = None
 
     @property
@@ -138,10 +146,54 @@ class DrawingStage(Stage):
     def step(self) -> None:
         counter = self._counting.counter
         assert counter
-        self._sampler = self._sampler or sampling.SolutionSampler(counter.weighted, counter.tree[0])
-        self._sampler.advance()
-        found = self._sampler.estimate
+        self.sampler = self.sampler or sampling.SolutionSampler(counter.weighted, counter.tree[0])
+        self.sampler.advance()
+        found = self.sampler.estimate
         self.estimate = found and found._replace(log=found.log + self._counting.log_constant)
+
+
+class ChainStage(Stage):
+    """Estimates a formula's marginals by Markov chains, which start from sampled solutions.
+
+    ``trust`` is their weight in the answer, and ``interest`` how much marginals matter beside the count.
+    """
+
+    def __init__(
+        self, counting: CountingStage, drawing: DrawingStage, memory: float, interest: float
+    ) -> None:
+        self._counting, self._drawing, self._memory, self._interest = counting, drawing, memory, interest
+        self._chains: tuple[SolutionChains, Averages] | None = None
+        self.estimate: Estimate | None = None
+        self.trust = 0.5
+
+    @property
+    def next_work(self) -> float:
+        counter, sampler = self._counting.counter, self._drawing.sampler
+        if not (counter and sampler and len(sampler.heaviest) == sampling.KEPT):
+            return math.inf
+        return sampling.KEPT * costs.block_move(counter.weighted.formula.scopes, self._effort)
+
+    @property
+    def share(self) -> float:
+        return self._interest * (0.15 + self.trust * (0.9 if self._counting.is_promising else 4))
+
+    def step(self) -> None:
+        counter, sampler = self._counting.counter, self._drawing.sampler
+        assert counter and sampler
+        if self._chains is None:
+            chains = SolutionChains(counter.weighted, counter.tree[0], sampler.heaviest)
+            self._chains = (
+                chains,
+                Averages(np.arange(0, len(self._counting.expand(counter.weighted.logs)) + 1, 2)),
+            )
+        chances = np.column_stack([*map(self._counting.expand, self._chains[0].move(self._effort).T)])
+        found = self._chains[1].with_more(chances, np.ones((1, sampling.KEPT)), sampling.KEPT)
+        self.estimate = found if found.samples >= _LEAST_MOVES else None
+
+    @property
+    def _effort(self) -> float:
+        """Larger blocks mix better, so they grow with the time spent."""
+        return min(_LEAST_EFFORT + self.spent / 200, _MOST_EFFORT, self._memory / sampling.KEPT)
 
 
 def _is_formula(factors: Factors) -> bool:

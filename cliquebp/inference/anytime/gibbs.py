@@ -4,8 +4,6 @@ Each step holds a random cutset at the chain's current states, propagates exactl
 and draws all other variables together. The estimate is the mean of those exact conditional marginals.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cliquebp._support import parallel, progress
@@ -13,6 +11,7 @@ from cliquebp._support.arrays import Bools, Floats, starts
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.ordering.min_fill import min_fill
 from cliquebp.graph.scopes import Scopes
+from cliquebp.inference.anytime.averages import BINS, Averages, Estimate
 from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.reduce.search import Finder
 from cliquebp.inference.reduce.simplify import Unchanged
@@ -27,19 +26,6 @@ GROUPS = 2  # Of ``LANES`` chains each, with blocks of their own. A thread runs 
 _BLOCKS = 6
 _CONFLICTS = 1000  # For a chain's starting state.
 _LARGEST_TABLE = 48  # Larger blocks mix better and cost more. The error hardly changes from 16 to 128.
-_BINS = 12  # Sums are kept in between half this many stretches of time and this many.
-
-
-class Estimate(NamedTuple):
-    """``between`` is the standard error that the chains' disagreement gives, as a mean Hellinger distance.
-
-    ``within`` is the same from the two halves of each chain. It is much smaller if chains are stuck apart.
-    """
-
-    marginals: Floats
-    between: float
-    within: float
-    samples: int
 
 
 class Stuck(Exception):
@@ -50,14 +36,13 @@ class Sampler:
     """``guide`` are marginals to start from, whose zeros are proofs."""
 
     def __init__(self, factors: Factors, guide: Floats) -> None:
-        self._start, self._threads = starts(factors.cards), parallel.thread_count()
+        self._averages, self._threads = Averages(starts(factors.cards)), parallel.thread_count()
         self._groups = list(
             parallel.on_threads(
                 lambda seed: _Group(factors, guide, seed), range(GROUPS), "sampling", self._threads
             )
         )
         self.cycle_work = max(group.cycle_work for group in self._groups)
-        self._bins: list[tuple[Floats, Floats, int]] = []
 
     @staticmethod
     def setup_work(factors: Factors) -> float:
@@ -68,33 +53,15 @@ class Sampler:
     @staticmethod
     def bytes_needed(factors: Factors) -> float:
         tables = len(factors.tables) + _largest_table(factors) * len(factors.cards)
-        return 8 * LANES * GROUPS * (3 * tables + (_BINS + 6) * float(factors.cards.sum()))
+        return 8 * LANES * GROUPS * (3 * tables + (BINS + 6) * float(factors.cards.sum()))
 
     def run(self, cycles: int) -> Estimate:
-        """Take each chain through each block so many times. Up to a fifth of the past is left out."""
+        """Take each chain through each block so many times."""
         sums = list(
             parallel.on_threads(lambda group: group.run(cycles), self._groups, "sampling", self._threads)
         )
         counts = np.repeat(np.column_stack([group.times_free for group in self._groups]), LANES, axis=1)
-        self._bins.append((np.hstack(sums), cycles * counts, cycles))
-        if len(self._bins) > _BINS:
-            k = int(np.argmin([a[2] + b[2] for a, b in zip(self._bins, self._bins[1:], strict=False)]))
-            self._bins[k : k + 2] = [tuple(a + b for a, b in zip(*self._bins[k : k + 2], strict=True))]
-        ends = np.cumsum([cycles for _, _, cycles in self._bins])
-        kept = self._bins[np.count_nonzero(ends <= ends[-1] / 5) :]
-        chains = self._mean(kept)
-        drift = (self._mean(kept[: (len(kept) + 1) // 2]) - self._mean(kept[len(kept) // 2 :])) / 2
-        marginals = chains.mean(axis=1)
-        between, within = (self._error(marginals, spread) for spread in (chains - marginals[:, None], drift))
-        return Estimate(marginals, between, within, int(ends[-1]) * _BLOCKS * GROUPS * LANES)
-
-    def _error(self, marginals: Floats, deviations: Floats) -> float:
-        """The standard error of the chains' mean. To first order, Hellinger² is Σ dp² / 8p."""
-        variance = (deviations**2).mean(axis=1) / (GROUPS * LANES - 1)
-        return float(np.sqrt(np.add.reduceat(variance / (8 * marginals + 1e-300), self._start[:-1])).mean())
-
-    def _mean(self, bins: list[tuple[Floats, Floats, int]]) -> Floats:
-        return np.sum([part[0] for part in bins], axis=0) / np.sum([part[1] for part in bins], axis=0)
+        return self._averages.with_more(np.hstack(sums), cycles * counts, cycles * _BLOCKS * GROUPS * LANES)
 
 
 class _Group:

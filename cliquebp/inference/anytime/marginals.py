@@ -8,7 +8,7 @@ from cliquebp.graph.scopes import Scopes
 from cliquebp.inference import costs
 from cliquebp.inference.anytime.annealing import Annealing
 from cliquebp.inference.anytime.budget import Budget
-from cliquebp.inference.anytime.constraints import CountingStage, DecidingStage, DrawingStage
+from cliquebp.inference.anytime.constraints import ChainStage, CountingStage, DecidingStage, DrawingStage
 from cliquebp.inference.anytime.mixing import best_log_z, mixed
 from cliquebp.inference.anytime.stages import GibbsStage, JoinGraphStage
 from cliquebp.inference.anytime.turns import Planning, Scripted, Stage, take_turns
@@ -66,9 +66,10 @@ class _Stages:
         self._deciding = DecidingStage(factors, guide)
         self._counting = CountingStage(factors, self._deciding, self.planning, memory / 4, counter)
         self._drawing = DrawingStage(self._counting)
+        self._chains = ChainStage(self._counting, self._drawing, memory / 8, 0.25 if counter else 1)
         annealing = Scripted(self._annealing.script(), self._annealing_share)
         self.all: list[Stage] = [self.joining, self._gibbs, annealing]
-        self.all += [self._deciding, self._counting, self._drawing]
+        self.all += [self._deciding, self._counting, self._drawing, self._chains]
 
         is_whole = relevant.barren.sum() == problem.barren.sum()
         inner = simplified if is_whole else relevant.simplified()
@@ -96,7 +97,9 @@ class _Stages:
             found = self._counting.exact.scaled(simplified.log_constant)
         else:
             bounds = bracket.low - simplified.log_constant, bracket.high - simplified.log_constant
-            found, self._trust_in_annealing = mixed(self.joining, self._gibbs.estimate, annealed, bounds)
+            found, self._trust_in_annealing = mixed(
+                self.joining, self._gibbs.estimate, annealed, self._chains, bounds
+            )
             found = found.scaled(simplified.log_constant)
         if not found.exact:
             own = filter(None, [annealed and annealed.log_z, self._drawing.estimate])

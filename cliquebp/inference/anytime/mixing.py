@@ -3,9 +3,12 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from cliquebp._support.arrays import Floats
 from cliquebp.inference.anytime.annealing import Annealed
-from cliquebp.inference.anytime.gibbs import Estimate
+from cliquebp.inference.anytime.averages import Estimate
+from cliquebp.inference.anytime.constraints import ChainStage
 from cliquebp.inference.anytime.stages import JoinGraphStage
 from cliquebp.inference.solution import Solution
 from cliquebp.inference.weights import Mean
@@ -30,9 +33,14 @@ def _weigh(error: float, noise: float, gap: float, doubt: float = 0.5) -> tuple[
 
 
 def mixed(
-    joining: JoinGraphStage, chains: Estimate | None, annealed: Annealed | None, bounds: tuple[float, float]
+    joining: JoinGraphStage,
+    chains: Estimate | None,
+    annealed: Annealed | None,
+    solutions: ChainStage,
+    bounds: tuple[float, float],
 ) -> tuple[Solution, float]:
-    """Propagation corrected by the chains, and both by annealing; and how much more annealing matters."""
+    """Propagation corrected by the chains, both by annealing, and all by the chains on a formula's solutions;
+    and how much more annealing matters."""
     found, error, weight = replace(joining.latest, run=None), joining.error, 0.0
     if found.exact:
         return found, weight
@@ -47,17 +55,25 @@ def mixed(
             found.converged = has_converged if weight > 0.5 else found.converged
             sources.update({name: (1 - weight) * share for name, share in sources.items()} | {source: weight})
 
-    if chains:
+    def blend_chains(chains: Estimate, source: str) -> tuple[float, float]:
+        marginals = np.append(chains.marginals, found.marginals[len(chains.marginals) :])
         stuck = chains.between / max(chains.within, 1e-12)
         noise = chains.between * min(max(stuck, 1), 5)
-        share, error = _weigh(error, noise, joining.distance(chains.marginals, found.marginals))
+        share, expected = _weigh(error, noise, joining.distance(marginals, found.marginals))
+        blend(marginals, share, f"{chains.samples:,} {source}", stuck <= 1.5)
+        return share, expected
+
+    if chains:
+        share, error = blend_chains(chains, "sampled branches")
         joining.trust = 1 - share
-        blend(chains.marginals, share, f"{chains.samples:,} sampled branches", stuck <= 1.5)
     if annealed:
         gap = joining.distance(annealed.marginals, found.marginals)
         weight, error = _weigh(error, annealed.error, gap, doubt=0.04)
         is_settled = annealed.log_z.error < 1
         blend(annealed.marginals, weight, f"{annealed.particles:,} annealed particles", is_settled)
+    if solutions.estimate:
+        solutions.trust, error = blend_chains(solutions.estimate, "compiled blocks")
+        joining.trust = (1 - solutions.trust) * (joining.trust if chains else 0.3)
     # All stages can miss a mode, if the bounds leave room for it. Populations that disagree hint at one.
     unseen = annealed.error * min(0.1 + annealed.error / _APART, 1) if annealed else _UNCHECKED
     unseen = min(unseen, math.sqrt(max(high - low, 0)) / 4)

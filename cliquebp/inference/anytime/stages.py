@@ -7,7 +7,8 @@ from cliquebp._support.arrays import Floats, hellinger, starts
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.scopes import Scopes
 from cliquebp.inference import costs
-from cliquebp.inference.anytime.gibbs import Estimate, Sampler, Stuck
+from cliquebp.inference.anytime.averages import Estimate
+from cliquebp.inference.anytime.gibbs import Sampler, Stuck
 from cliquebp.inference.anytime.turns import Planning, Stage
 from cliquebp.inference.joining import JoinGraphs
 from cliquebp.inference.loopy.iteration import Iteration

@@ -45,6 +45,11 @@ class Circuit(NamedTuple):
             _distribute(self, first, last, chances, wide.tiny(), flow)
         return flow[: 2 * self.variables].copy()
 
+    def drawn(self, chances: Floats, rng: np.random.Generator) -> Ints:
+        """A solution, drawn by its weight: a walk down that takes one branch of each sum."""
+        first = (rng.random(self.sums) < chances[::2]).astype(np.float64)
+        return (self.marginals(np.column_stack([first, 1 - first]).ravel())[1::2] > 0.5).astype(np.int64)
+
     def solutions(self) -> int:
         """Their number."""
         digits, start = np.empty(4 * self.sums + self.variables, np.uint32), np.zeros(self.sums, np.int64)
@@ -93,7 +98,7 @@ def _distribute(circuit: Circuit, first: int, last: int, chances: Floats, tiny: 
     start, children, flows = at(circuit.branch_start, 0), at(circuit.children, 0), at(flow, 0)
     for branch in range(2 * last - 1, 2 * first - 1, -1):
         whole = flows[2 * circuit.variables + (branch >> 1)]
-        if whole:
+        if whole and chances[branch]:
             share = max(whole * chances[branch], tiny)
             for k in range(start[branch], start[branch + 1]):
                 flows[children[k]] += share

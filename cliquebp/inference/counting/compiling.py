@@ -118,6 +118,10 @@ class Compiler:
         return sum(array.nbytes for array in (*self._search, self._trail.clauses))
 
     @property
+    def effort(self) -> int:
+        return int(self._trail.counters[EFFORT])
+
+    @property
     def coverage(self) -> float:
         """The largest open component with one branch done, as a share of the first.
 
@@ -135,8 +139,8 @@ class Compiler:
 
     def advance(self, effort: float) -> Circuit | None:
         """Go on for so much effort, or until the circuit is whole."""
-        deadline = int(self._trail.counters[EFFORT] + effort)
-        while self._trail.counters[EFFORT] < deadline:
+        deadline = int(self.effort + effort)
+        while self.effort < deadline:
             progress.report("counting", 0)
             self._make_room()
             if _compile(self._graph, self._trail, self._search, self._room, deadline):

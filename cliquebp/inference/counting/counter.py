@@ -13,6 +13,7 @@ from cliquebp.inference import costs
 from cliquebp.inference.counting.circuit import Circuit
 from cliquebp.inference.counting.compiling import Compiler
 from cliquebp.inference.counting.weighted import Weighted
+from cliquebp.inference.reduce.clauses import Clauses
 from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 
@@ -27,6 +28,10 @@ _TRIAL, _SHORTFALL = 4e7, 0.25
 _LEAST_GAIN = 0.015  # In coverage, each time that the work doubles.
 
 
+def depth_weights(formula: Clauses) -> tuple[float, ...]:
+    return _DEPTH_WEIGHTS if (formula.widths > 2).any() else _DEPTH_WEIGHTS_IN_2SAT
+
+
 class Counter:
     """Call ``advance`` until there is a ``circuit``. When ``memory`` is full, the larger compiler stops."""
 
@@ -35,7 +40,7 @@ class Counter:
         self.circuit: Circuit | None = None
         self.spent, self._started = 0.0, 0
         self._compilers: list[Compiler] = []
-        self._weights = _DEPTH_WEIGHTS if (weighted.formula.widths > 2).any() else _DEPTH_WEIGHTS_IN_2SAT
+        self._weights = depth_weights(weighted.formula)
         self._history = [(1.0, 0.0)]  # The work spent, and the best coverage by then.
 
     @property

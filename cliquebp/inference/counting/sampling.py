@@ -14,7 +14,7 @@ from cliquebp.inference.counting.weighted import Weighted
 from cliquebp.inference.reduce.trail import DEPTH, EFFORT, POSSIBLE, UNDECIDED, Trail, assume, undo
 from cliquebp.inference.weights import Mean, mean_weight
 
-SLICE = 10_000_000
+SLICE, KEPT = 10_000_000, 4
 _BATCH, _LEAST_CHANCE = 200, 0.01
 
 
@@ -27,6 +27,12 @@ class SolutionSampler:
         logs = weighted.logs.reshape(-1, 2)[self._order]
         self._tallies = 20 * np.exp(logs - np.logaddexp(*logs.T)[:, None])
         self._chosen, self._logs, self._position = list[Ints](), list[float](), 0
+        self._heaviest: list[tuple[float, Ints]] = []
+
+    @property
+    def heaviest(self) -> list[Ints]:
+        """The few draws of most weight, which lie where solutions are densest."""
+        return [states for _, states in self._heaviest]
 
     @property
     def estimate(self) -> Mean | None:
@@ -53,6 +59,9 @@ class SolutionSampler:
         self._logs.append(logs @ self._trail.solution[:-2] - log_chance)
         self._chosen.append(states.astype(np.int8))
         self._position = 0
+        if len(self._heaviest) < KEPT or self._logs[-1] > self._heaviest[-1][0]:
+            draws = [*self._heaviest, (self._logs[-1], self._trail.solution[1:-2:2].copy())]
+            self._heaviest = sorted(draws, key=lambda draw: -draw[0])[:KEPT]
         if len(self._chosen) == _BATCH:
             weights, chosen = _tempered(np.array(self._logs[-_BATCH:])), np.array(self._chosen)
             self._tallies = (
