@@ -1,5 +1,7 @@
 """Dense linear algebra on the covariance of all variables, and random nets to use it on."""
 
+from fractions import Fraction
+
 import numpy as np
 from scipy.stats import multivariate_normal
 
@@ -56,3 +58,26 @@ def posterior(mean, covariance, values):
     if kept.all():
         log_evidence = multivariate_normal(mean[seen], block).logpdf(values[seen])
     return mean + gain @ (values - mean)[seen], covariance - gain @ covariance[seen], log_evidence
+
+
+def rational_posterior(nodes, values):
+    """Means and variances with no rounding, for nodes that come parents first and have diagonal noise.
+
+    Each scalar is a constant plus a weighted sum of independent noises.
+    """
+    exact = np.frompyfunc(Fraction, 1, 1)
+    noise = np.hstack([np.diag(node.covariance) for node in nodes])
+    own, rows = iter(exact(np.eye(len(noise))[:, noise > 0])), {}
+    for node in nodes:
+        rows[node.name] = np.array([[*next(own), Fraction(x)] for x in np.ravel(node.mean)])
+        for parent, weight in node.parents.items():
+            rows[node.name] += exact(weight) @ rows[parent]
+    rows, noise = np.vstack(list(rows.values())), exact(noise[noise > 0])
+    weights, means, taken = rows[:, :-1], rows[:, -1], []
+    variances = weights**2 @ noise
+    for i in np.flatnonzero(~np.isnan(values)):
+        shared = weights @ (weights[i] * noise) - sum(x * (x[i] / x[k]) for k, x in taken)
+        means = means + shared * ((Fraction(values[i]) - means[i]) / shared[i])
+        variances = variances - shared**2 / shared[i]
+        taken.append((i, shared))
+    return means.astype(float), variances.astype(float)

@@ -1,13 +1,14 @@
 """Models over time against brute force and dense linear algebra on their unrolled nets."""
 
 import copy
+import math
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import pandas
 import pytest
-from gaussian_reference import draw, posterior, prior, random_covariance
+from gaussian_reference import draw, posterior, prior, random_covariance, rational_posterior
 from numpy.testing import assert_allclose
 
 import cliquebp as cb
@@ -183,12 +184,29 @@ def test_a_vague_start_and_exact_links_give_least_squares(monkeypatch):
     assert_allclose(line().filter({"y": y}).covariance("x")[-1], run.covariance("x")[-1], rtol=1e-9)
 
 
-def test_growth_with_no_noise_is_right_or_refused():
+def test_growth_with_no_noise():
     reading = Normal("y", 0, 1, {"x": 1})
     chain = cb.DynamicNet([Normal("x"), reading], [Normal("x", 0, 0, {previous("x"): 2}), reading])
-    assert chain.smooth({"y": [1] * 100}).variance("x")[-1] == pytest.approx(0.75)
-    with pytest.raises(cb.ModelError, match="no noise"):
-        chain.smooth({"y": [1] * 1000})
+    for steps in 100, 600:
+        run, precision = chain.smooth({"y": [1] * steps}), 1 + (4**steps - 1) // 3
+        assert (run.mean("x")[-1], run.variance("x")[-1]) == pytest.approx((1.5, 0.75))
+        peak = chain.most_probable({"y": [1] * steps}).log_probability - run.log_evidence
+        assert peak == pytest.approx((math.log(precision) - math.log(2 * math.pi)) / 2)
+    with pytest.raises(cb.TooLargeError, match="no noise"):
+        chain.smooth({"y": np.ones(60_000)})
+
+
+@pytest.mark.parametrize("noise", [0, 2.0**-100, 2.0**-50])
+def test_growth_of_a_vector_with_next_to_no_noise(noise):
+    move = Normal("x", [0.5, 1], noise, {previous("x"): [[1.25, 0.5], [0.25, 1.5]]})
+    reading, y = Normal("y", 0, 1, {"x": [1, 0.25]}), np.full(60, np.nan)
+    chain, y[[0, 1, -2, -1]] = cb.DynamicNet([Normal("x", [1, 2]), reading], [move, reading]), [1, 2, 3, 4]
+    means, variances = rational_posterior(
+        chain.unroll(60).nodes(), np.c_[np.full((60, 2), np.nan), y].ravel()
+    )
+    run = chain.smooth({"y": y})
+    assert_allclose(np.c_[run.mean("x"), run.mean("y")].ravel(), means, rtol=1e-8)
+    assert_allclose(np.c_[run.variance("x"), run.variance("y")].ravel(), variances, rtol=1e-8)
 
 
 def test_vectors_in_a_frame():

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from gaussian_reference import draw, posterior, prior, random_nodes
+from gaussian_reference import draw, posterior, prior, random_nodes, rational_posterior
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
@@ -79,6 +79,34 @@ def test_a_long_chain_of_exact_links_that_shrink():
     post = cb.JunctionTree(cb.GaussianNet([*nodes, Normal("y", 0, 0.5, {200: [1, 0]})])).infer({"y": 4})
     assert_allclose(post[0].mean(), [2, 4])
     assert_allclose(post[0].variance(), 0.75)
+
+
+@pytest.mark.parametrize("noise", [0, 2.0**-100])
+@pytest.mark.parametrize("move", [[[1.25, 0.5], [0.25, 1.5]], [[1, 1], [1, 0]], [[0.75, 0.25], [0.25, 0.75]]])
+@pytest.mark.parametrize("last", [[np.nan, np.nan, 4], [1, 2, np.nan]])
+def test_a_long_path_of_exact_links_keeps_its_digits(move, noise, last):
+    links = [Normal(t + 1, [0.5, 0.25], noise, {t: move}) for t in range(50)]
+    net = cb.GaussianNet([Normal(0, [1, 3]), *links, Normal("y", 0, 0.5, {50: [1, 0]})])
+    post = pickle.loads(pickle.dumps(cb.JunctionTree(net).infer({50: last[:2], "y": last[2]})))
+    means, variances = rational_posterior(net.nodes(), np.r_[np.full(100, np.nan), last])
+    assert_allclose(post.means, means, rtol=1e-8)
+    for found in post.variances, post.joint(net.variables).variance():
+        assert_allclose(found, variances, rtol=1e-8, atol=1e-70)
+
+
+def test_a_variance_below_the_range_of_floats_comes_back():
+    links = [Normal(t + 1, 0, 0, {t: 2.0**20}) for t in range(40)]
+    net = cb.GaussianNet([Normal(0), *links, Normal("y", 0, 0.5, {40: 1})])
+    post = cb.JunctionTree(net).infer({"y": 3})
+    assert (post[40].mean(), post[40].variance()) == pytest.approx((3, 0.5))
+    assert post.log_evidence == pytest.approx(-800 * np.log(2) - np.log(2 * np.pi) / 2)
+    with pytest.raises(cb.TooLargeError, match="digits"):
+        cb.JunctionTree(net, max_work=1e5).infer({"y": 3})
+
+
+def test_a_small_difference_of_large_terms():
+    nodes = [Normal("x"), Normal("y", 0, 1e-14, {"x": 1}), Normal("z", 0, 0, {"x": -1e7, "y": 1e7})]
+    assert cb.JunctionTree(cb.GaussianNet(nodes)).infer()["z"].variance() == pytest.approx(1, rel=1e-9)
 
 
 def test_evidence_against_an_exact_link_is_impossible():

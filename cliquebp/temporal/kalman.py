@@ -7,12 +7,16 @@ import numpy as np
 
 from cliquebp._support import memory
 from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
+from cliquebp.errors import TooLargeError
 from cliquebp.inference.chains.gaussian import Kalman, Slice, Track
+from cliquebp.inference.continuous.exact import GaussianTree
 from cliquebp.inference.continuous.moments import band_starts, unpacked
 from cliquebp.model.gaussian import GaussianNet
 from cliquebp.model.slices import Slices
 from cliquebp.temporal.readings import Readings
 from cliquebp.temporal.results import Found
+
+_MOST_UNROLLED, _UNROLLED_WORK = 100_000, 3e10
 
 
 class GaussianChain:
@@ -22,12 +26,13 @@ class GaussianChain:
             [np.setdiff1d(np.arange(len(slices.variables)), slices.interface), slices.interface]
         )
         start, columns = take_rows(slices.first.start, order)
+        self._scalars = slices.first.start
         self._count, shared = len(columns), int(slices.step.start[len(slices.interface)])
         memory.require(100.0 * (self._count + shared) ** 2, f"a step of {self._count:,} numbers")
         self._columns = {int(v): slice(start[i], start[i + 1]) for i, v in enumerate(order)}
         self._band_start = band_starts(start)
         both = _slice(slices.first, columns, shared), _slice(slices.step, columns, shared)
-        self._kalman = Kalman(*both, self._band_start)
+        self._slices, self._order, self._kalman = slices, columns, Kalman(*both, self._band_start)
 
     def filter(self, readings: Readings) -> Found:
         return self.advance(readings, None)[0]
@@ -37,12 +42,26 @@ class GaussianChain:
         return self._found(track, track.log_z, "Kalman filter"), message
 
     def smooth(self, readings: Readings) -> Found:
-        track = self._kalman.smooth(self._values(readings))
+        track = self._smoothed(self._values(readings))
         return self._found(track, track.log_z, "Kalman smoother")
 
     def most_probable(self, readings: Readings, summed: list[int]) -> Found:
-        track = self._kalman.smooth(self._values(readings))
+        track = self._smoothed(self._values(readings))
         return self._found(track, track.log_z + track.log_peak, "Kalman smoother")
+
+    def _smoothed(self, values: Floats) -> Track:
+        """Where floats lose their digits, by the junction tree of the unrolled net, which can take more."""
+        if track := self._kalman.smooth(values):
+            return track
+        if values.size > _MOST_UNROLLED:
+            raise TooLargeError("a state grows with next to no noise for too many steps", "give it more")
+        steps, tree = len(values), GaussianTree(self._slices.unroll(len(values)), _UNROLLED_WORK)
+        found = tree.solve(values[:, np.argsort(self._order)].ravel())
+        bands = take_rows(band_starts(self._scalars), self._order)[1]
+        means, covariances = found.means.reshape(steps, -1), found.bands().reshape(steps, -1)
+        return Track(
+            means[:, self._order], np.arange(steps), covariances[:, bands], found.log_z, found.log_peak
+        )
 
     def _values(self, readings: Readings) -> Floats:
         values = np.full((readings.steps, self._count), np.nan)

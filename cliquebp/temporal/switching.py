@@ -10,8 +10,8 @@ from cliquebp._support import memory, progress
 from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
 from cliquebp.errors import ModelError, OptionError, TooLargeError, require_whole
 from cliquebp.inference.chains.tables import impossible_at
-from cliquebp.inference.continuous.exact import finite
 from cliquebp.inference.continuous.mixtures import Components, groups_within
+from cliquebp.inference.continuous.moments import finite
 from cliquebp.model.gaussian import GaussianNet
 from cliquebp.model.hybrid import HybridNet
 from cliquebp.model.slices import Slices, previous

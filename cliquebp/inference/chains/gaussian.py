@@ -19,11 +19,12 @@ from cliquebp._support.arrays import Floats, Ints
 from cliquebp._support.jit import Pointer, at, compiled, floats, inlined, ints
 from cliquebp.errors import ImpossibleEvidenceError, ModelError
 from cliquebp.inference.continuous.dense import LOG_TWO_PI, copy, extend_covariance, extend_mean, fill
-from cliquebp.inference.continuous.equations import EMPTY, absorb, clear, log_density, replay
-from cliquebp.inference.continuous.exact import OVERFLOW, finite
+from cliquebp.inference.continuous.equations import EMPTY, IN_FLOATS, absorb, clear, log_density, replay
+from cliquebp.inference.continuous.moments import OVERFLOW, finite
 
 _SETTLED = 1e-14
 _SLICE = 2e8
+_UNIT, _AGREED = 1.1, 1e-9
 
 
 class Slice(NamedTuple):
@@ -112,7 +113,9 @@ def _collect(
                     row[entry + e], row[size] = 1.0, constant
                 else:
                     copy(at(row, 0), at(equations, (e - shared) * stride), stride)
-                log_scales[e], left[e], lengths[e] = absorb(front, size, at(row, 0), variance, record)
+                log_scales[e], left[e], lengths[e] = absorb(
+                    front, size, at(row, 0), variance, record, IN_FLOATS
+                )
                 constant = row[size]
                 can_repeat &= left[e] > 0  # Only ``absorb`` can tell a contradiction from rounding.
             log_z += log_density(log_scales[e], left[e], constant)
@@ -181,6 +184,15 @@ def _distribute(
     return log_peak, made
 
 
+def _agree(means: Floats, variances: Floats, other_means: Floats, other_variances: Floats) -> bool:
+    """A number that cancels to zero is measured against the largest of its step."""
+    sizes = np.abs(means) + np.sqrt(variances)
+    return all(
+        (np.abs(gaps) <= _AGREED * scale + 1e-14 * scale.max(axis=-1, keepdims=True)).all()
+        for gaps, scale in [(means - other_means, sizes), (variances - other_variances, variances)]
+    )
+
+
 class Kalman:
     """The passes over chains of these two slices. ``band_start`` is as in ``moments``."""
 
@@ -188,26 +200,35 @@ class Kalman:
         self._slices, self._band_start = (first, step), band_start
         self._count, self._shared = step.earlier.shape
 
-    def smooth(self, readings: Floats) -> Track:
-        """A mode that grows with no noise magnifies the rounding of the first step. The filter's last step,
-        which must be the same, shows that."""
-        track = self.run(readings, True)[0]
-        if self._may_grow_exactly:
-            other = self.run(readings, False)[0]
-            found, true = (x.bands[x.which[-1], self._band_start[:-1]] for x in (track, other))
-            gaps = np.abs(track.means[-1] - other.means[-1])
-            slack = 1e-6 * (np.sqrt(true) + np.abs(other.means[-1]).max())
-            if (gaps > slack).any() or (np.abs(found - true) > 1e-6 * true + 1e-12 * true.max()).any():
-                raise ModelError("a state grows with no noise for too long to smooth in floats; give it some")
-        return track
+    def smooth(self, readings: Floats) -> Track | None:
+        """``None`` if rounding shows, as it can where a mode grows with next to no noise.
+
+        The same chain in other units rounds differently, and the filter shows what underflowed in both.
+        """
+        track, steps = self.run(readings, True)[0], len(readings)
+        if steps * self._log_growth < 1:
+            return track
+        first, step = (
+            own._replace(constants=own.constants * _UNIT, variances=own.variances * _UNIT**2)
+            for own in self._slices
+        )
+        twin = Kalman(first, step, self._band_start).run(readings * _UNIT, True)[0]
+        means, variances = found = self._moments(track, 1)
+        last = (x[-1] for x in self._moments(self.run(readings, False)[0], 1))
+        return (
+            track
+            if _agree(*found, *self._moments(twin, _UNIT)) and _agree(means[-1], variances[-1], *last)
+            else None
+        )
+
+    def _moments(self, track: Track, unit: float) -> tuple[Floats, Floats]:
+        return track.means / unit, track.bands[:, self._band_start[:-1]][track.which] / unit**2
 
     @cached_property
-    def _may_grow_exactly(self) -> bool:
+    def _log_growth(self) -> float:
         step = self._slices[1]
-        if step.variances.all() or not self._shared:
-            return False
-        move = np.linalg.solve(step.own, step.earlier)[-self._shared :]
-        return bool(np.abs(np.linalg.eigvals(move)).max() > 1 + 1e-9)
+        move = np.linalg.solve(step.own, step.earlier)[self._count - self._shared :]
+        return math.log(np.abs(np.linalg.eigvals(move)).max(initial=1))
 
     def no_message(self) -> Floats:
         return EMPTY * np.eye(self._shared, self._shared + 1)

@@ -6,16 +6,28 @@ rows.
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from cliquebp._support.jit import Pointer, at, inlined, outlined
 from cliquebp.inference.continuous.dense import LOG_TWO_PI
 
 EMPTY = -1.0
 # An exact equation must not take a rounding error for a weight, which would pin its scalar down.
-_CANCELLED, _CANCELLED_IF_EXACT = 1e-15, 1e-11
+_CANCELLED_IF_EXACT = 1e-11
 _CONTRADICTION = 1e-9
-# Evidence that fades along a chain would overflow its variance.
-_VAGUE = 1e200
+
+
+class Limits(NamedTuple):
+    """A difference within the share ``rounding`` of its terms is zero. An equation with a variance above
+    ``vague`` is dropped, because evidence that fades along a chain would overflow it."""
+
+    rounding: float
+    vague: float
+
+
+IN_FLOATS = Limits(1e-15, 1e200)
 
 
 @inlined
@@ -26,7 +38,7 @@ def clear(triangle: Pointer, size: int) -> None:
 
 @outlined
 def absorb(
-    triangle: Pointer, size: int, row: Pointer, variance: float, tape: Pointer
+    triangle: Pointer, size: int, row: Pointer, variance: float, tape: Pointer, limits: Limits
 ) -> tuple[float, float, int]:
     """Multiply in the equation row[:size] · x = row[size] + noise. Overwrites ``row`` and ``tape``.
 
@@ -42,21 +54,21 @@ def absorb(
         own, rest, length = at(triangle, p * (size + 2)), at(row, p), size - p
         prior = own[0]
         if prior == EMPTY:
-            if variance > _VAGUE * weight * weight:
+            if variance > limits.vague * weight * weight:
                 continue
             gain = 1 / weight
             for q in range(1, length + 1):
                 own[q] = rest[q] * gain
             own[0] = variance * gain * gain
             tape[used], tape[used + 1], tape[used + 2], tape[used + 3] = p, weight, 0.0, gain
-            return -math.log(abs(weight)), math.inf, used + 4
+            return -np.log(abs(weight)), math.inf, used + 4
         total = variance + weight * weight * prior
         kept, gain = (variance / total, weight * prior / total) if total > 0 else (1.0, 0.0)
-        cancelled = _CANCELLED if total > 0 else _CANCELLED_IF_EXACT
+        cancelled = limits.rounding if total > 0 else _CANCELLED_IF_EXACT
         old, new = own[length], rest[length]
         own[length], rest[length] = kept * old + gain * new, new - weight * old
         magnitude = max(magnitude, abs(weight * old))
-        if abs(rest[length]) < _CANCELLED * magnitude:
+        if abs(rest[length]) < limits.rounding * magnitude:
             rest[length] = 0.0
         for q in range(1, length):
             old, new = own[q], rest[q]
@@ -66,7 +78,7 @@ def absorb(
         tape[used], tape[used + 1], tape[used + 2], tape[used + 3] = p, weight, kept, gain
         used += 4
     if variance > 0:
-        return -0.5 * (LOG_TWO_PI + math.log(variance)), variance, used
+        return -0.5 * (LOG_TWO_PI + np.log(variance)), variance, used
     return (0.0 if abs(row[size]) <= _CONTRADICTION * magnitude else -math.inf), 0.0, used
 
 

@@ -11,8 +11,8 @@ from cliquebp._support.arrays import Floats, Ints, row_numbers, starts, take_row
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.graph.sweeps import forward_pass
 from cliquebp.inference.continuous import update
+from cliquebp.inference.continuous.conditionals import conditioned
 from cliquebp.inference.continuous.dense import LOG_TWO_PI
-from cliquebp.inference.continuous.exact import conditioned
 from cliquebp.inference.continuous.moments import Moments, band_starts
 from cliquebp.inference.continuous.passes import SINGULAR
 from cliquebp.inference.continuous.tree import in_scalars

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cliquebp._support.arrays import Floats, Ints
 from cliquebp._support.jit import Pointer, at, inlined, kernel
 from cliquebp.inference.continuous.dense import copy, eliminate, extend_covariance, extend_mean, fill
-from cliquebp.inference.continuous.equations import EMPTY, absorb, clear, log_density
+from cliquebp.inference.continuous.equations import EMPTY, Limits, absorb, clear, log_density
 from cliquebp.inference.continuous.tree import Tree
 from cliquebp.model.gaussian import Equations
 
@@ -102,6 +102,7 @@ def collect_equations(
     readings: Floats,
     scratch: Scratch,
     kept: Floats,
+    limits: Limits,
 ) -> tuple[float, bool]:
     """Overwrites these clusters' conditionals in ``kept``. Returns their share of the log evidence, and
     whether an exact equation told nothing new.
@@ -123,7 +124,7 @@ def collect_equations(
             row[size] = net.constants[e]
             for slot in range(net.start[e], net.start[e + 1]):
                 row[place[net.scalars[slot]]] = net.weights[slot]
-            log_scale, variance, _ = absorb(front, size, row, net.variances[e], tape)
+            log_scale, variance, _ = absorb(front, size, row, net.variances[e], tape, limits)
             total += log_density(log_scale, variance, row[size])
             determined |= variance == 0
         child = tree.child[c]
@@ -136,7 +137,7 @@ def collect_equations(
                     row[place[theirs[i]]], row[size] = 1.0, source[shared]
                     for j in range(i + 1, shared):
                         row[place[theirs[j]]] = source[j]
-                    log_scale, variance, _ = absorb(front, size, row, source[i], tape)
+                    log_scale, variance, _ = absorb(front, size, row, source[i], tape, limits)
                     total += log_density(log_scale, variance, row[size])
                     determined |= variance == 0
             child = tree.sibling[child]
@@ -181,6 +182,18 @@ def distribute_covariances(
                 for j in range(shared):
                     message[i * shared + j] = source[place[theirs[j]]]
             child = tree.sibling[child]
+
+
+@kernel
+def term_sizes(tree: Tree, kept: Floats, sizes: Floats, sums: Floats) -> None:
+    """Overwrites ``sums`` with Σ |R_pq| size_q for each scalar p."""
+    for c in range(len(tree.order)):
+        scalars, size = at(tree.scalars, tree.start[c]), tree.start[c + 1] - tree.start[c]
+        for p in range(tree.pivots[c]):
+            total, row = 0.0, at(kept, tree.stored[c] + p * (size + 1))
+            for q in range(p + 1, size):
+                total += abs(row[q]) * sizes[scalars[q]]
+            sums[scalars[p]] = total
 
 
 @kernel
