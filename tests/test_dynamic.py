@@ -92,11 +92,41 @@ def test_a_path_can_sum_missing_readings_out(most_states, monkeypatch):
         chain.most_probable({"o": [None]}, variables=["o"])
 
 
+def test_a_path_sums_out_a_reading_of_the_previous_step():
+    late = cb.Node("o", [0, 1], [[0.5, 0.5], [1, 0]], parents=[previous("s")])
+    first = [cb.Node("s", [0, 1], [0.6, 0.4]), cb.Node("o", [0, 1], [0.5, 0.5])]
+    chain = cb.DynamicNet(first, [cb.Node("s", [0, 1], np.eye(2), parents=[previous("s")]), late])
+    path = chain.most_probable({"o": [None, None]}, variables=["s"])
+    assert list(path["s"]) == [0, 0] and path.log_probability == pytest.approx(np.log(0.6))
+
+
 def test_nothing_underflows_for_good():
     chain = hmm([0.5, 0.5], np.eye(2), [[0.9, 0.1], [0.1, 0.9]])
     readings = {"o": [0] * 2000 + [1] * 2001}
     assert_allclose(chain.smooth(readings)["s"], [[0.1, 0.9]] * 4001)
     assert_allclose(chain.filter(readings)["s"].iloc[-1], [0.1, 0.9])
+
+
+@pytest.mark.parametrize("others", [0, 11, 17])
+def test_odds_beyond_floats_come_back(others):
+    """With others the slice is too large for joint states, and then for a joint between steps."""
+    start, move, emit = [0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], [[1, 1e-30], [1e-30, 1]]
+    first, step = hmm(start, np.eye(2), emit).nodes()
+    alarm = cb.Node("alarm", [0, 1], [[1, 0], [0.9, 0.1]], parents=["s"])
+    chain = cb.DynamicNet(
+        [*first, alarm, *(cb.Node(v, [0, 1], start) for v in range(others))],
+        [*step, alarm, *(cb.Node(v, [0, 1], move, parents=[previous(v)]) for v in range(others))],
+    )
+    readings, tracker = [0] * 30 + [1] * 29, chain.tracker()
+    present, run = [tracker.update({"o": o}) for o in readings], chain.filter({"o": readings})
+    assert_allclose([run["s"].iloc[-1], present[-1]["s"].values], [[1, 1e-30]] * 2)
+    assert (run.log_evidence, present[-1].log_evidence) == pytest.approx(
+        [np.log(0.5) + 29 * np.log(1e-30)] * 2
+    )
+    assert (run["s"] > 0).all(axis=None) and (run["alarm"] > 0).all(axis=None) and present[29]["s"][1] > 0
+    rung = chain.filter({"o": [0] * 30, "alarm": [None] * 29 + [1]})
+    assert rung["s"].iloc[-1].tolist() == [0, 1]
+    assert rung.log_evidence == pytest.approx(np.log(0.05) + 30 * np.log(1e-30))
 
 
 def test_impossible_readings_name_their_step_and_spare_the_tracker():

@@ -14,7 +14,10 @@ from cliquebp.engines.base import Engine
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.errors import ImpossibleEvidenceError, TooLargeError
+from cliquebp.inference.chains.factored import pass_through
 from cliquebp.inference.chains.tables import impossible_at
+from cliquebp.inference.reduce.problem import Problem
+from cliquebp.inference.solution import Solution
 from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors, fixing
 from cliquebp.model.nets import BayesNet, MarkovNetwork
@@ -28,6 +31,7 @@ Answer = TypeVar("Answer")
 # The most for an exact answer: joint states of a filter's interface, and work, at the outset and for each
 # step.
 _MOST_STATES, _WORK, _WORK_PER_STEP = 2**16, 1e9, 1e7
+_METHODS: dict[type, str] = {JunctionTree: "junction tree", LoopyBP: "loopy BP on the clique graph"}
 
 
 class FactoredChain:
@@ -69,29 +73,36 @@ class FactoredChain:
         return found, message
 
     def _next(self, observed: Ints, message: Factors | None) -> tuple[Found, Floats, Factors]:
-        """The message is the interface's joint or, failing that, each variable's marginal (Boyen and
-        Koller)."""
-        factors = self._first if message is None else message.extend(self._step)
+        """The message has the logs of the interface's joint or, failing that, of each variable's marginal
+        (Boyen and Koller)."""
+        factors, incoming = self._first, np.empty(0)
+        if message is not None:
+            incoming = message.tables
+            factors = message._replace(tables=np.isfinite(incoming) * 1.0).extend(self._step)
         roots = len(factors.cards) - len(self._cards)
-        evidence = _evidence(factors, np.concatenate([np.full(roots, -1), observed]))
-        cards, kept = self._cards[self._interface], (roots + self._interface).tolist()
+        problem = Problem(factors, _evidence(factors, np.concatenate([np.full(roots, -1), observed])).weights)
+        cards, kept = self._cards[self._interface], roots + self._interface
 
-        def solve(engine: Engine) -> tuple[Any, list[list[int]], list[Floats]]:
-            found, start = engine.solve(evidence, None), engine.model.state_start
-            if found.exact and kept and math.prod(cards.tolist()) <= _MOST_STATES:
-                return found, [list(range(len(kept)))], [engine.joint_table(evidence, found, kept)[0]]
-            return (
-                found,
-                [[i] for i in range(len(kept))],
-                [found.marginals[start[v] : start[v + 1]] for v in kept],
+        def solve(engine: Engine) -> tuple[Solution, Factors, str]:
+            step, method = (
+                partial(pass_through, engine.graph_for, incoming, problem, kept),
+                _METHODS[type(engine)],
             )
+            if (
+                isinstance(engine, JunctionTree)
+                and len(kept) > 1
+                and math.prod(cards.tolist()) <= _MOST_STATES
+            ):
+                with suppress(TooLargeError):
+                    return *step(True), method
+            return *step(False), method
 
-        found, scopes, tables = _by_best_engine(factors, 1, solve)
+        found, leaving, method = _by_best_engine(factors, 1, solve)
         is_whole, marginals = message is None or message.size <= 1, found.marginals[-self._state_start[-1] :]
-        method = found.method + " in each step" + ("" if is_whole else ", with only marginals between steps")
+        method += " in each step" + ("" if is_whole else ", with only marginals between steps")
         values = partial(self._marginal, marginals[None])
         named = Found(values, found.log_z, method, None, found.exact and is_whole, found.converged)
-        return named, marginals, Factors.of(cards, scopes, tables)
+        return named, marginals, leaving
 
     def _marginal(self, marginals: Floats, v: int) -> Floats:
         return marginals[:, self._state_start[v] : self._state_start[v + 1]].copy()

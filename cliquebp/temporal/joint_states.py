@@ -16,6 +16,7 @@ from cliquebp.inference.chains.tables import Passes
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.nets import BayesNet
 from cliquebp.model.slices import Slices, previous
+from cliquebp.temporal.factored import FactoredChain
 from cliquebp.temporal.readings import Readings
 from cliquebp.temporal.results import Found
 
@@ -28,6 +29,7 @@ class JointChain:
         """``also`` are leaves that must be in the core."""
         assert isinstance(slices.first, BayesNet) and isinstance(slices.step, BayesNet)
         self._names, self._nets, self._cards = slices.names, (slices.first, slices.step), slices.names.cards()
+        self._slices = slices
         carried = {
             v
             for v, name in enumerate(slices.variables)
@@ -57,9 +59,13 @@ class JointChain:
         is_first, message = message is None, (self.log_start if message is None else message).copy()
         logs = np.empty((1, self.size))
         log_z = self._passes.in_logs(1, message, self.seen(readings, is_first), logs)
-        return Found(partial(self.marginal, readings, np.exp(logs), is_first), log_z, "forward pass"), message
+        return Found(
+            partial(self.marginal, readings, wide.exponentials(logs), is_first), log_z, "forward pass"
+        ), message
 
     def most_probable(self, readings: Readings, summed: list[int]) -> Found:
+        if set(summed) & set(self._core):  # A joint state can only be maximised as a whole.
+            return FactoredChain(self._slices).most_probable(readings, summed)
         maximized = [v for v in range(len(self._cards)) if v not in self._core and v not in summed]
         path, log_weight = self._passes.best_path(self.log_start, self.seen(readings, True, maximized))
         return Found(partial(self._states, readings, path), log_weight, "Viterbi")
@@ -75,8 +81,8 @@ class JointChain:
     def marginal(self, readings: Readings, beliefs: Floats, is_first: bool, v: int) -> Floats:
         if self._core == [v]:
             return beliefs.copy()
-        values = beliefs @ self._given_core[1][v]
-        values[0] = beliefs[0] @ self._given_core[not is_first][v]
+        values = _mixed(beliefs, self._given_core[1][v])
+        values[0] = _mixed(beliefs[0], self._given_core[not is_first][v])
         if v in readings.columns:
             seen = np.flatnonzero(readings.columns[v] >= 0)
             values[seen] = 0
@@ -150,3 +156,9 @@ class JointChain:
     @cached_property
     def _passes(self) -> Passes:
         return Passes(self.log_move, self.log_emissions)
+
+
+def _mixed(weights: Floats, rows: Floats) -> Floats:
+    """``weights @ rows``, with no zero that only underflow made."""
+    values = weights @ rows
+    return values if values.all() else wide.with_zeros_of(np.sign(weights) @ np.sign(rows), values)

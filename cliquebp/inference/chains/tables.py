@@ -11,6 +11,7 @@ from cliquebp._support.arrays import Floats, Ints
 from cliquebp._support.jit import Pointer, at, inlined, kernel
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.continuous.dense import add_rows
+from cliquebp.kernel.arithmetic import wide
 
 # No product of three numbers above this underflows, so a zero is a proof. Smaller ones take logarithms.
 SMALL = 1e-100
@@ -228,7 +229,7 @@ class Passes:
         log_z = self.in_logs(1, start.copy(), seen, beliefs)
         if smooth:
             self.in_logs(-1, flat, seen, beliefs)
-        return np.exp(beliefs, out=beliefs), log_z
+        return wide.exponentials(beliefs), log_z
 
     def best_path(self, start: Floats, seen: Ints) -> tuple[Ints, float]:
         beliefs, path = self._room(seen), np.zeros(len(seen), np.int64)
