@@ -5,7 +5,7 @@ from multiprocessing import get_context
 import numpy as np
 import pandas as pd
 import pytest
-from reference import grid, random_bayes, random_markov, sprinkler
+from reference import BruteForce, grid, random_bayes, random_markov, sprinkler
 
 import cliquebp as cb
 
@@ -154,6 +154,18 @@ def test_unconverged_rows_say_so():
     engine = cb.LoopyBP(sprinkler(), max_iterations=1)
     with pytest.warns(cb.ConvergenceWarning, match="1 of 1 cases"):
         assert not engine.infer_batch(pd.DataFrame({"wet": ["yes"]})).converged.any()
+
+
+@pytest.mark.filterwarnings("ignore::cliquebp.ConvergenceWarning")
+def test_unconverged_rows_with_likelihoods_are_within_bounds():
+    """On a model this small the bounds meet."""
+    model, rng = grid(3, np.random.default_rng(0), 2.0), np.random.default_rng(1)
+    name, weights = model.variables[0], rng.random((12, 2))
+    batch = cb.LoopyBP(model, max_iterations=1).infer_batch(pd.DataFrame(), {name: weights})
+    truth = [BruteForce(model, None, {name: row}).log_z for row in weights]
+    assert not batch.converged.any() and f"{truth[0]:.4f}"[:-1] in batch._repr_html_()
+    assert pickle.loads(pickle.dumps(batch)).to_frame()["log_evidence"].tolist() == pytest.approx(truth)
+    assert batch.log_evidence.tolist() == pytest.approx(truth)
 
 
 @pytest.fixture(scope="module")

@@ -69,7 +69,8 @@ def infer_batch(
     for result in in_chunks(job, records, job.lanes.chunk_size if job.lanes else 1, executor, threads):
         rows.put(slice(done, done := done + len(result.log_z)), result)
     warn_of_unconverged(int(np.count_nonzero((~rows.converged & (rows.log_z > -np.inf))[which])), len(which))
-    return Batch(model, wanted, rows, which, cases.index)
+    bound = partial(_bounded_log_z, job, records, threads) if rows.unbounded.any() else None
+    return Batch(model, wanted, rows, which, cases.index, bound)
 
 
 def warn_of_unconverged(count: int, cases: int) -> None:
@@ -121,29 +122,43 @@ class _Job:
         if self.lanes:
             marginals, log_z, sweeps, _ = self.lanes.solve(states, weights)
             done = sweeps > 0
-            rows = Rows(marginals.take(self.columns, axis=1), log_z, done, done & self.lanes.is_exact, sweeps)
+            rows = Rows(
+                marginals.take(self.columns, axis=1),
+                log_z,
+                done,
+                done & self.lanes.is_exact,
+                sweeps,
+                np.zeros_like(done),
+            )
         else:
             rows = Rows.empty(len(codes), len(self.columns))
         for row in np.flatnonzero(rows.iterations == 0).tolist():
-            rows.put([row], self._solve_alone(codes[row], weights[row]))
+            # Bounds start with a search for a possible assignment, which takes seconds on a noisy code word.
+            rows.put([row], self.solve_alone(cases[row], not len(self.weighed)))
         impossible = rows.log_z == -np.inf
         rows.marginals[impossible], rows.converged[impossible], rows.exact[impossible] = np.nan, False, False
         return rows
 
-    def _solve_alone(self, codes: Ints, weights: Floats) -> Rows:
-        evidence = case_evidence(self.engine.model, self.observed, codes)
+    def solve_alone(self, case: np.void, bounded: bool) -> Rows:
+        evidence, weights = case_evidence(self.engine.model, self.observed, case["codes"]), case["weights"]
         if len(weights):
             evidence.weights[self.weighed_states] *= weights
             evidence = evidence._replace(variables=np.union1d(evidence.variables, self.weighed))
         row = Rows.empty(1, len(self.columns))
         try:
             found = self.engine.solve(evidence, self.targets)
-            # Bounds start with a search for a possible assignment, which takes seconds on a noisy code word.
-            if not (found.converged or found.bounds or len(weights)):
+            if bounded and not (found.converged or found.bounds):
                 found = self.engine.bounded(evidence, found)
         except ImpossibleEvidenceError:
             row.log_z[0] = -np.inf
             return row
         row.marginals[0], row.log_z[0] = found.marginals[self.columns], found.log_z
         row.converged[0], row.exact[0], row.iterations[0] = found.converged, found.exact, len(found.residuals)
+        row.unbounded[0] = not (found.converged or found.bounds)
         return row
+
+
+def _bounded_log_z(job: _Job, cases: np.ndarray, threads: int, chosen: Ints) -> Floats:
+    """These cases run again, which costs less than to keep the beliefs that guide their bounds."""
+    rows = parallel.on_threads(partial(job.solve_alone, bounded=True), list(cases[chosen]), "cases", threads)
+    return np.concatenate([row.log_z for row in rows])

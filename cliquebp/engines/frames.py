@@ -1,7 +1,7 @@
 """Frames of cases in, and frames of marginals out."""
 
 import html
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,18 +18,24 @@ from cliquebp.model.nets import Model
 
 @dataclass
 class Rows:
-    """The results of cases, a row each. An impossible case has NaN marginals and a ``log_z`` of -inf."""
+    """The results of cases, a row each. An impossible case has NaN marginals and a ``log_z`` of -inf.
+
+    ``unbounded`` marks a ``log_z`` that has not converged, and is yet to be moved within certain bounds.
+    """
 
     marginals: Floats
     log_z: Floats
     converged: Bools
     exact: Bools
     iterations: Ints
+    unbounded: Bools
 
     @classmethod
     def empty(cls, count: int, states: int) -> "Rows":
-        flags = np.zeros(count, bool), np.zeros(count, bool)
-        return cls(np.empty((count, states)), np.empty(count), *flags, np.zeros(count, np.int64))
+        converged, exact, unbounded = np.zeros((3, count), bool)
+        return cls(
+            np.empty((count, states)), np.empty(count), converged, exact, np.zeros(count, np.int64), unbounded
+        )
 
     def put(self, where: Any, other: "Rows") -> None:
         for name, column in vars(self).items():
@@ -119,8 +125,16 @@ class Batch(Mapping[Hashable, pandas.DataFrame]):
     __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(
-        self, model: Model, targets: Sequence[int], rows: Rows, which: Ints, index: pandas.Index
+        self,
+        model: Model,
+        targets: Sequence[int],
+        rows: Rows,
+        which: Ints,
+        index: pandas.Index,
+        bound: Callable[[Ints], Floats] | None,
     ) -> None:
+        """``bound`` gives the log evidence of rows that are ``unbounded``."""
+        self._bound, self._log_z, self._unbounded = bound, rows.log_z.copy(), rows.unbounded.copy()
         self._model, self._rows, self._which, self.index = model, rows, which, index
         ends = np.cumsum(model.factors.cards[targets]).tolist()
         self._ends = {model.names.names[v]: end for v, end in zip(targets, ends, strict=True)}
@@ -144,7 +158,10 @@ class Batch(Mapping[Hashable, pandas.DataFrame]):
 
     @property
     def log_evidence(self) -> pandas.Series:
-        return self._series(self._rows.log_z, "log_evidence")
+        """As for a single query, bounds that may be slow are found only when this is first read."""
+        if self._bound and len(waiting := np.unique(self._which[self._unbounded[self._which]])):
+            self._log_z[waiting], self._unbounded[waiting] = self._bound(waiting), False
+        return self._series(self._log_z, "log_evidence")
 
     @property
     def impossible(self) -> pandas.Series:
@@ -181,7 +198,12 @@ class Batch(Mapping[Hashable, pandas.DataFrame]):
 
     def _repr_html_(self) -> str:
         head = Batch(
-            self._model, positions(self._model, list(self)), self._rows, self._which[:10], self.index[:10]
+            self._model,
+            positions(self._model, list(self)),
+            self._rows,
+            self._which[:10],
+            self.index[:10],
+            self._bound,
         )
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{head.to_frame().to_html(max_cols=24)}"
 
