@@ -112,6 +112,15 @@ def test_more_work_only_improves_and_the_same_work_repeats():
     assert [vars(best) for best in again] == [vars(best) for best in timed]
 
 
+def test_the_budget_ends_the_search_for_a_first_assignment():
+    model = colouring(np.random.default_rng(0), 200, 820, 4, 0.0)
+    with pytest.raises(cb.NotFound, match="budget"):
+        cb.AnytimeBP(model, work=1).most_probable()
+    best = cb.AnytimeBP(model, work=3e9).most_probable()
+    assert all(len({best[v] for v in factor.variables}) == 2 for factor in model.tables())
+    assert cb.AnytimeBP(model, work=best.work).most_probable() == best
+
+
 def test_a_bound_that_is_met_ends_the_search():
     rng, side = np.random.default_rng(0), 40
     model = grid(side, rng, 0.3)

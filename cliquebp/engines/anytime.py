@@ -26,6 +26,9 @@ from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors
 from cliquebp.model.nets import Model
 
+# The work for a first possible assignment that even the smallest budget allows.
+_PATIENCE = 2e8
+
 
 class AnytimeBP(Engine):
     """A loopy answer at once, then better ones, and the exact one as soon as that is affordable.
@@ -71,13 +74,13 @@ class AnytimeBP(Engine):
         return improving_marginals(*problems, self.exact.solver, budget)
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode:
-        if modes := self.search(Problem(factors, evidence.weights), Goal()):
-            return modes[0]
-        raise NotFound
+        return self.search(Problem(factors, evidence.weights), Goal())[0]
 
     def search(self, problem: Problem, goal: Goal) -> list[Mode]:
         budget = Budget(self.seconds, self.work)
-        return Search(problem, goal, self.exact.solver).within(budget)
+        if modes := Search(problem, goal, self.exact.solver).within(budget, _PATIENCE):
+            return modes
+        raise NotFound("no assignment of positive probability was found within the budget; there may be none")
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]

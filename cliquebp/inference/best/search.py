@@ -34,7 +34,7 @@ from cliquebp.kernel.arithmetic import wide
 # Up to 2 ** this many entries, a junction tree may be asked for the joint of the maximised variables.
 _SMALL_JOINT_BITS = 20
 _CONFLICTS = 1000  # For one step of the SAT solver.
-# No budget stops the search for a first assignment, but this work does.
+# By default, the work that the search for a first assignment may take before the budget starts to count.
 _PATIENCE = 3e10
 _FIRST_SUM = 1e6  # Table entries for the sum that no budget can refuse.
 
@@ -75,7 +75,7 @@ class Search:
             if 0 < len(goal.variables) < 60 and np.log2(cards[goal.variables]).sum() <= bits:
                 self._for_tree = problem._replace(together=goal.variables)
 
-    def within(self, budget: Budget) -> list[Mode]:
+    def within(self, budget: Budget, patience: float = _PATIENCE) -> list[Mode]:
         """Best first. There are fewer than were asked for if no more are possible, or no more were found."""
         if self._is_plain:
             if planner := self._solver.at_a_glance(self._problem._replace(maximize=True), self._simplified):
@@ -85,7 +85,7 @@ class Search:
         leaders, scripts = self._leaders, self._scripts()
         stages = [Scripted(in_quanta(steps), share) for steps, share in scripts]
 
-        while not (leaders.best or leaders.is_proved) and sum(stage.spent for stage in stages) < _PATIENCE:
+        while not (leaders.best or leaders.is_proved) and sum(stage.spent for stage in stages) < patience:
             progress.report("searching", 0)
             stage = min(stages, key=lambda stage: stage.lead)
             stage.spent += stage.next_work
