@@ -88,6 +88,8 @@ def test_a_path_can_sum_missing_readings_out(most_states, monkeypatch):
     chain = hmm([0.6, 0.4], np.eye(2), [[0.5, 0.5], [1, 0]])
     assert list(chain.most_probable({"o": [None]})["s"]) == [1]
     assert list(chain.most_probable({"o": [None]}, variables=["s"])["s"]) == [0]
+    coin = [cb.Node("c", [0, 1], [0.5, 0.5])]
+    assert cb.DynamicNet(coin, coin).most_probable({"c": [0]}, variables=[]).to_frame().shape == (1, 0)
     with pytest.raises(cb.OptionError, match="'s' has children"):
         chain.most_probable({"o": [None]}, variables=["o"])
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from gaussian_reference import posterior, prior
+from gaussian_reference import posterior, prior, rational_posterior
 from numpy.testing import assert_allclose
 from scipy import integrate
 from scipy.stats import norm
@@ -64,6 +64,26 @@ def test_few_components_are_exact():
     assert_allclose([filtered.mean("x")[-1], now["x"].mean()], [mean[own]] * 2)
     for result in post, smoothed, filtered, now:
         assert result.exact and result.log_evidence == pytest.approx(log_evidence)
+
+
+@pytest.mark.parametrize("vague", [1e8, 1e16])
+def test_a_vague_prior_keeps_the_digits_of_a_switching_model(vague):
+    first, step = switching().nodes()
+    first[1] = Normal("x", [0, 0], vague)
+    chain, path = cb.DynamicNet(first, step), [0, 1, 1, 0, 1]
+    nodes = chain.unroll(5).given({("s", t): s for t, s in enumerate(path)}).nodes()
+    means, variances = rational_posterior(nodes, np.c_[np.full((5, 2), np.nan), READINGS].ravel())
+    for run, steps in (chain.smooth, slice(None)), (chain.filter, -1):
+        found = run({"y": READINGS, "s": path})
+        assert_allclose(found.mean("x")[steps], means.reshape(5, 3)[steps, :2], rtol=1e-6)
+        assert_allclose(found.variance("x")[steps], variances.reshape(5, 3)[steps, :2], rtol=1e-6)
+
+
+def test_a_far_reading_rules_no_state_out():
+    chain = switching()
+    post = cb.JunctionTree(chain.unroll(1)).infer({("y", 0): 1000})
+    assert post["s", 0][0] > 0 and post["x", 0].weights.all()
+    assert chain.smooth({"y": [1000]})["s"][0][0] > 0
 
 
 def test_more_components_are_reduced_and_come_closer():

@@ -162,7 +162,8 @@ class Path(_Result[Any]):
     def to_frame(self, variables: list[Hashable] | None = None) -> "pandas.DataFrame":
         import pandas
 
-        return pandas.concat([self[name] for name in variables or self], axis=1)
+        parts = [self[name] for name in variables or self]
+        return pandas.concat(parts, axis=1) if parts else pandas.DataFrame(index=self.index)
 
     @property
     def summary(self) -> str:

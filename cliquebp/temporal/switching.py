@@ -10,14 +10,18 @@ from cliquebp._support import memory, progress
 from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
 from cliquebp.errors import ModelError, OptionError, TooLargeError, require_whole
 from cliquebp.inference.chains.tables import impossible_at
-from cliquebp.inference.continuous.mixtures import Components, groups_within
+from cliquebp.inference.continuous.mixtures import Components, collapsed, groups_within
 from cliquebp.inference.continuous.moments import finite
+from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.gaussian import GaussianNet
 from cliquebp.model.hybrid import HybridNet
 from cliquebp.model.slices import Slices, previous
 from cliquebp.temporal.joint_states import JointChain
 from cliquebp.temporal.readings import Readings
 from cliquebp.temporal.results import Found
+
+# The log weight of a component with no future. It is finite, so that the component can still be merged.
+_DEAD = -1e300
 
 
 class _Belief(NamedTuple):
@@ -50,7 +54,7 @@ class SwitchingChain:
             if isinstance(name, previous):
                 raise ModelError(f"a switch must be of its own step; give {name!r} a child that copies it")
         self._chain = chain = JointChain(Slices(*discrete), first.switches + step.switches)
-        size = chain.size**2 * components * 64.0 * self._layout.start[-1] ** 2
+        size = chain.size**2 * components * 256.0 * self._layout.start[-1] ** 2
         if not chain.fits:
             raise TooLargeError(f"a step of this switching model has {chain.size:,} joint discrete states")
         memory.require(size, "a step of this mixture", "use fewer components")
@@ -58,7 +62,7 @@ class SwitchingChain:
             self._layout.names.position(slices.variables[v]) for v in slices.interface if slices.sizes[v]
         ]
         self._carried = take_rows(self._layout.start, np.array(carried, np.int64))[1]
-        # For each slice: the weights, means and covariances that each joint state chooses.
+        # For each slice: the weights, means and roots that each joint state chooses.
         self._moves = [
             [*map(np.array, zip(*(self._move(net.given(case)) for case in chain.assignments()), strict=True))]
             for net in (first, step)
@@ -84,7 +88,7 @@ class SwitchingChain:
         raise OptionError("a switching model has filter() and smooth(), but no most probable path")
 
     def _move(self, net: GaussianNet) -> tuple[Floats, Floats, Floats]:
-        """This step's scalars as weights @ the carried ones + a mean + noise of a covariance."""
+        """This step's scalars as weights @ the carried ones + a mean + a root @ standard noise."""
         start, scalars, weights, constants, variances = net.equations
         matrix, roots = np.zeros((len(constants), len(constants))), len(constants) - self._layout.start[-1]
         matrix[row_numbers(start), scalars] = weights
@@ -92,15 +96,18 @@ class SwitchingChain:
         return (
             -spread @ matrix[roots:, :roots],
             spread @ constants[roots:],
-            spread * variances[roots:] @ spread.T,
+            spread * np.sqrt(variances[roots:]),
         )
 
-    def _predicted(self, earlier: Components, states: Ints) -> Components:
-        """The joint of each component's carried scalars is all that the next step sees of it."""
-        weights, means, covariances = (x[states] for x in self._moves[1])
-        carried = earlier.covariances[:, self._carried][:, :, self._carried]
+    def _predicted(self, earlier: Components, states: Ints) -> tuple[Components, Floats]:
+        """The roots have the earlier ones' columns first. Also returns the sizes of their terms."""
+        weights, means, noise = (x[states] for x in self._moves[1])
         means = means + (weights @ earlier.means[:, self._carried, None])[..., 0]
-        return Components(earlier.log_weights, means, covariances + weights @ carried @ weights.mT)
+        roots = np.concatenate([weights @ earlier.roots[:, self._carried], noise], axis=2)
+        terms = (np.abs(weights) @ earlier.deviations[:, self._carried, None])[..., 0] + np.abs(noise).sum(
+            axis=2
+        )
+        return Components(earlier.log_weights, means, roots), terms
 
     def _forward(self, readings: Readings, belief: _Belief | None) -> Iterator[_Belief]:
         chain = self._chain
@@ -113,10 +120,11 @@ class SwitchingChain:
                 raise impossible_at(t)
             if belief is None:
                 new = Components(np.zeros(len(states)), *(x[states] for x in self._moves[0][1:]))
+                terms = new.deviations
             else:
-                new = self._predicted(belief.components.take(parents), states)
+                new, terms = self._predicted(belief.components.take(parents), states)
             new = new._replace(log_weights=new.log_weights + logs[parents, states]).conditioned(
-                self._values(readings, t)
+                self._values(readings, t), terms
             )
             log_z = float(np.logaddexp.reduce(finite(new.log_weights)))
             new.log_weights[:] -= log_z
@@ -130,25 +138,17 @@ class SwitchingChain:
         """The step of Rauch, Tung and Striebel, from each smoothed component to the filtered ones that it
         merged."""
         own, smoothed = belief.components.take(later.parents), later.components.take(later.groups)
-        states = later.states[later.groups]
-        _, mean, covariance = self._predicted(own, states)
-        scale = np.sqrt(covariance.diagonal(axis1=1, axis2=2).clip(0))
-        scale = np.where(scale > 0, scale, 1)
-        scales = scale[:, :, None] * scale[:, None]
-        inverse = np.linalg.pinv(covariance / scales, rcond=1e-13, hermitian=True) / scales
-        gain = own.covariances[:, :, self._carried] @ self._moves[1][0][states].mT @ inverse
-        parts = Components(
-            smoothed.log_weights + later.log_shares,
-            own.means + (gain @ (smoothed.means - mean)[..., None])[..., 0],
-            own.covariances + gain @ (smoothed.covariances - covariance) @ gain.mT,
+        predicted, terms = self._predicted(own, later.states[later.groups])
+        roots = np.concatenate([own.roots, np.zeros_like(own.roots)], axis=2)
+        both = Components(
+            own.log_weights, np.hstack([predicted.means, own.means]), np.hstack([predicted.roots, roots])
         )
+        parts = both.following(smoothed._replace(log_weights=smoothed.log_weights + later.log_shares), terms)
         alive, groups = np.unique(later.parents, return_inverse=True)
         whole = Components(np.full(len(belief.states), -np.inf), *(x.copy() for x in belief.components[1:]))
         for target, values in zip(whole, parts.merged(groups), strict=True):
             target[alive] = values
-        # A component with no future keeps a finite weight, too small to count, so that it can still be
-        # merged.
-        return belief._replace(components=whole._replace(log_weights=np.maximum(whole.log_weights, -1e300)))
+        return belief._replace(components=whole._replace(log_weights=np.maximum(whole.log_weights, _DEAD)))
 
     def _discrete(self, readings: Readings) -> Readings:
         position, names = self._slices.discrete.names.positions, self._slices.variables
@@ -173,8 +173,10 @@ class SwitchingChain:
         )
         log_z, exact = 0.0, True
         for t, belief in enumerate(beliefs):
-            joint[t] = np.bincount(belief.states, np.exp(belief.components.log_weights), self._chain.size)
-            means[t], covariances[t] = belief.components.collapsed()
+            own = belief.components
+            weights = wide.exponentials(own.log_weights) * (own.log_weights > _DEAD)
+            joint[t] = np.bincount(belief.states, weights, self._chain.size)
+            means[t], covariances[t] = collapsed(weights, own.means, own.covariances)
             log_z, exact = log_z + belief.log_z, exact and belief.exact
         method = f"switching Kalman {task}" + f", reduced to {self._limit} components for each state" * (
             not exact

@@ -15,7 +15,8 @@ from cliquebp.engines.gaussian.results import Gaussian, GaussianPosterior
 from cliquebp.engines.results import PRINTED_ROWS, Marginal, Posterior, titled
 from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, TooLargeError
 from cliquebp.inference.continuous.exact import GaussianTree
-from cliquebp.inference.continuous.mixtures import DETERMINED, Components
+from cliquebp.inference.continuous.mixtures import DETERMINED, collapsed
+from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Observations, entries
 from cliquebp.model.gaussian import Shape
 from cliquebp.model.hybrid import HybridNet
@@ -27,11 +28,12 @@ class Mixture(Gaussian):
     """``weights``, ``means`` and ``covariances`` have an entry for each component. The methods give the
     moments of the whole."""
 
-    def __init__(self, variable: Hashable, components: Components, shape: Shape) -> None:
-        mean, covariance = components.collapsed()
+    def __init__(
+        self, variable: Hashable, weights: Floats, means: Floats, covariances: Floats, shape: Shape
+    ) -> None:
+        mean, covariance = collapsed(weights, means, covariances)
         super().__init__(variable, mean, covariance.copy, shape)
-        self.weights = read_only(np.exp(components.log_weights))
-        self.means, self.covariances = read_only(components.means), read_only(components.covariances)
+        self.weights, self.means, self.covariances = map(read_only, (weights, means, covariances))
 
     def components(self) -> list[tuple[float, Gaussian]]:
         parts = zip(self.weights.tolist(), self.means, self.covariances, strict=True)
@@ -53,21 +55,22 @@ class HybridPosterior(Mapping[Hashable, Marginal | Mixture]):
     def __init__(self, model: HybridNet, parts: list[tuple[Posterior, GaussianPosterior]]) -> None:
         logs = np.array([discrete.log_evidence + gaussian.log_evidence for discrete, gaussian in parts])
         self.model, self._parts, self.log_evidence = model, parts, float(np.logaddexp.reduce(logs))
-        self._logs, self.method = (
-            logs - self.log_evidence,
-            f"junction tree, {counted(len(parts), 'component')}",
-        )
+        self._weights = wide.normalized(logs)
+        self.method = f"junction tree, {counted(len(parts), 'component')}"
 
     def __getitem__(self, variable: Hashable) -> Marginal | Mixture:
         if states := self.model.names.states[self.model.names.position(variable)]:
-            values = np.exp(self._logs) @ [discrete[variable].values for discrete, _ in self._parts]
-            return Marginal(variable, states, read_only(values / values.sum()))
+            rows = np.array([discrete[variable].values for discrete, _ in self._parts])
+            values = self._weights @ rows
+            return Marginal(
+                variable, states, read_only(wide.with_zeros_of(rows.max(axis=0), values / values.sum()))
+            )
         own = [gaussian[variable] for _, gaussian in self._parts]
         means, covariances = (
             np.array([np.ravel(x.mean()) for x in own]),
             np.array([x.covariance() for x in own]),
         )
-        return Mixture(variable, Components(self._logs, means, covariances), np.shape(own[0].mean()))
+        return Mixture(variable, self._weights, means, covariances, np.shape(own[0].mean()))
 
     def __iter__(self) -> Iterator[Hashable]:
         return iter(self.model.variables)
