@@ -178,3 +178,10 @@ def test_commands_sample_and_fit(tmp_path, monkeypatch, capsys):
     (tmp_path / "cases.csv").write_text("sprinkler,rain,wet\nno,no,no\nno,no,yes\n")
     assert main(["fit", "guess.bif", "cases.csv", "fitted.bif"]) == 1
     assert "1 row: 3;" in capsys.readouterr().err
+
+
+def test_the_log_likelihood_of_an_unconverged_row_is_within_bounds():
+    """On a net this small the bounds meet."""
+    with pytest.warns(cb.ConvergenceWarning):
+        counts = cb.LoopyBP(sprinkler(), max_iterations=1).expected_counts(pandas.DataFrame({"wet": ["yes"]}))
+    assert counts.log_likelihood == pytest.approx(np.log(0.6471))

@@ -23,6 +23,7 @@ from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
 from cliquebp.inference.solution import Solution
 from cliquebp.kernel.run import OutOfRange
+from cliquebp.model.evidence import Evidence
 from cliquebp.model.nets import Model
 
 # Cells are read so many at a time, so that only a byte or so is kept of each.
@@ -35,6 +36,8 @@ class Counter(Protocol):
     model: Model
 
     def graph_for(self, problem: Problem, simplified: Simplified) -> tuple[Propagator, Iteration]: ...
+
+    def bounded(self, evidence: Evidence, solution: Solution) -> Solution: ...
 
     def shared_graph(
         self, problem: Problem, simplified: Simplified
@@ -146,8 +149,12 @@ class _Job:
     def _solve_alone(self, codes: Ints) -> tuple[Floats, Solution]:
         model = self.engine.model
         evidence = case_evidence(model, self.observed, codes)
-        if not self.shared:
-            return family_marginals(self.engine.graph_for, Problem(model.factors, evidence.weights))
-        propagator, options = self.shared
-        found = propagator.solve(evidence, options)
-        return read_families(propagator, found, self.size), found
+        if self.shared:
+            propagator, options = self.shared
+            found = propagator.solve(evidence, options)
+            marginals = read_families(propagator, found, self.size)
+        else:
+            marginals, found = family_marginals(
+                self.engine.graph_for, Problem(model.factors, evidence.weights)
+            )
+        return marginals, found if found.converged else self.engine.bounded(evidence, found)

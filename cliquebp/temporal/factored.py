@@ -44,7 +44,12 @@ class FactoredChain:
     def smooth(self, readings: Readings) -> Found:
         factors = self._unrolled(readings.steps)
         evidence = _evidence(factors, self._observed(readings))
-        found = _by_best_engine(factors, readings.steps, lambda engine: engine.solve(evidence, None))
+
+        def solve(engine: Engine) -> Solution:
+            found = engine.solve(evidence, None)
+            return found if found.converged else engine.bounded(evidence, found)
+
+        found = _by_best_engine(factors, readings.steps, solve)
         marginals = partial(self._marginal, found.marginals.reshape(readings.steps, -1))
         return Found(marginals, found.log_z, found.method, None, found.exact, found.converged)
 
