@@ -1,6 +1,7 @@
 """Gaussian nets and fields against dense linear algebra."""
 
 import pickle
+from itertools import accumulate
 
 import numpy as np
 import pytest
@@ -225,3 +226,16 @@ def test_pgmpy():
     joint = cb.JunctionTree(model).infer().joint(list(networkx.topological_sort(model)))
     assert_allclose(joint.mean(), mean, atol=1e-6)
     assert_allclose(joint.covariance(), covariance, atol=1e-6)
+
+
+@pytest.mark.parametrize("steps", [20, 150])
+def test_rounding_in_readings_is_no_contradiction(steps):
+    """Each link shrinks a difference, so the last reading says next to nothing about the first."""
+    values = list(accumulate(range(steps), lambda x, _: 0.7 + 0.1 * x, initial=0.3))
+    first, step = Normal("x"), Normal("x", 0.7, 0, {cb.previous("x"): 0.1})
+    chain = cb.DynamicNet([first], [step])
+    engine = cb.JunctionTree(chain.unroll(steps + 1))
+    assert_allclose(engine.infer({("x", 0): 0.3, ("x", steps): values[-1]}).means, values)
+    assert_allclose(chain.smooth({"x": [0.3, *[None] * (steps - 1), values[-1]]}).mean("x")[:, 0], values)
+    with pytest.raises(cb.ImpossibleEvidenceError):
+        engine.infer({("x", 0): 0.3, ("x", steps): values[-1] + 1e-6})

@@ -54,7 +54,7 @@ class GaussianChain:
         if track := self._kalman.smooth(values):
             return track
         if values.size > _MOST_UNROLLED:
-            raise TooLargeError("a state grows with next to no noise for too many steps", "give it more")
+            raise TooLargeError("a state has next to no noise for too many steps to smooth", "give it more")
         steps, tree = len(values), GaussianTree(self._slices.unroll(len(values)), _UNROLLED_WORK)
         found = tree.solve(values[:, np.argsort(self._order)].ravel())
         bands = take_rows(band_starts(self._scalars), self._order)[1]

@@ -205,8 +205,14 @@ class Kalman:
 
         The same chain in other units rounds differently, and the filter shows what underflowed in both.
         """
-        track, steps = self.run(readings, True)[0], len(readings)
-        if steps * self._log_growth < 1:
+        try:
+            track = self.run(readings, True)[0]
+        except ImpossibleEvidenceError:
+            self.run(
+                readings, False
+            )  # Going back through a mode that shrinks magnifies the readings' rounding.
+            return None
+        if len(readings) * self._log_growth < 1:
             return track
         first, step = (
             own._replace(constants=own.constants * _UNIT, variances=own.variances * _UNIT**2)

@@ -7,7 +7,7 @@ import numpy as np
 
 from cliquebp._support import memory
 from cliquebp._support.arrays import Floats, Ints, grouped, row_numbers, starts
-from cliquebp.errors import ImpossibleEvidenceError, ModelError
+from cliquebp.errors import ModelError
 from cliquebp.inference.continuous import passes
 from cliquebp.inference.continuous.dense import LOG_TWO_PI
 from cliquebp.inference.continuous.moments import OVERFLOW, band_starts, finite
@@ -42,6 +42,7 @@ class Conditionals:
         self.tree, self.readings, self.precision = tree, readings, precision
         self._band_start = band_starts(first_scalar)
         self.kept, self.observed = precision.zeros(tree.stored[-1]), ~np.isnan(readings)
+        self._is_fixed = self.observed
         cluster = row_numbers(start := starts(tree.pivots))
         position, size = np.arange(len(cluster)) - start[cluster], np.diff(tree.start)[cluster]
         scalars = tree.scalars[tree.start[cluster] + position]
@@ -62,12 +63,21 @@ class Conditionals:
         self.kept[self.constant[self.observed]] = self.readings[self.observed]
         return float(log_z + log_scale)
 
-    def collect_net(self, net: GaussianNet, home: Ints) -> float:
-        """Returns the log evidence, or NaN if a number left the range of floats."""
+    def collect_net(self, net: GaussianNet, home: Ints, values: np.ndarray, noise: Floats) -> float:
+        """Observed scalars have these ``values``, with ``noise`` of these variances. Returns the log
+        evidence, or NaN if a number left the range of floats."""
         tree, precision, scratch, log_z = self.tree, self.precision, self._scratch(), net.log_scale
         homes = grouped(home[row_numbers(net.start)], np.arange(net.start[-1]), len(tree.order))
         equations = Equations(*net.equations[:2], *map(precision.numbers, net.equations[2:]))
-        given = equations, homes, precision.numbers(self.readings), scratch, self.kept, precision.limits
+        self._is_fixed = self.observed & (noise == 0)
+        given = (
+            equations,
+            homes,
+            (precision.numbers(values), precision.numbers(noise)),
+            scratch,
+            self.kept,
+            precision.limits,
+        )
         for part in tree.slices():
             found = precision.run(passes.collect_equations, tree, part, *given)
             log_z, self.determined = log_z + float(found[0]), self.determined or found[1]
@@ -75,8 +85,6 @@ class Conditionals:
             if precision.digits:
                 raise ModelError(OVERFLOW)
             return math.nan
-        if log_z == -math.inf:
-            raise ImpossibleEvidenceError
         return log_z
 
     def is_accurate(self, of_terms: float) -> bool:
@@ -88,7 +96,7 @@ class Conditionals:
         """
         limits, noise = self.precision.limits, self.kept[self.diagonal]
         with np.errstate(all="ignore"), self.precision.in_force():
-            means, variances = abs(self._means), self._variances(self._bands)
+            means, variances = abs(self.unrounded_means), self._variances(self._bands)
             if not (variances < math.sqrt(limits.vague)).all():  # An equation that was dropped might count.
                 return False
             deviations = self._roots(variances)
@@ -109,7 +117,7 @@ class Conditionals:
                 ),
             ]
             return all(
-                (errors <= noise * share)[~self.observed].all()
+                (errors <= noise * share)[~self._is_fixed].all()
                 or (self._spread(errors) <= most + _NEGLIGIBLE).all()
                 for errors, share, most in checks
             )
@@ -120,7 +128,7 @@ class Conditionals:
             return -float((LOG_TWO_PI + np.log(self.precision.numbers(variances[variances > 0]))).sum()) / 2
 
     def means(self) -> Floats:
-        return finite(self._means.astype(np.float64, copy=False))
+        return finite(np.where(self.observed, self.readings, self.unrounded_means.astype(np.float64)))
 
     def bands(self) -> Floats:
         return self._rounded_bands
@@ -138,7 +146,7 @@ class Conditionals:
         return finite(weights @ weights.T)
 
     @cached_property
-    def _means(self) -> np.ndarray:
+    def unrounded_means(self) -> np.ndarray:
         means, local = map(self.precision.zeros, (len(self.readings), self.tree.widest))
         for clusters in self.tree.slices(backward=True):
             self.precision.run(passes.distribute_means, self.tree, clusters, self.kept, local, means)
@@ -162,9 +170,9 @@ class Conditionals:
         return self.precision.numbers(bands)
 
     def _spread(self, noise: np.ndarray) -> np.ndarray:
-        """The variances, if the conditionals of unobserved scalars had this noise."""
+        """The variances, if the conditionals of all scalars that are not fixed had this noise."""
         kept = self.kept.copy()
-        kept[self.diagonal] = np.where(self.observed, 0.0, noise)
+        kept[self.diagonal] = np.where(self._is_fixed, 0.0, noise)
         return self._variances(self._distributed(kept))
 
     def _variances(self, bands: np.ndarray) -> np.ndarray:

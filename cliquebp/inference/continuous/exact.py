@@ -7,7 +7,7 @@ import numpy as np
 from cliquebp._support import memory
 from cliquebp._support.arrays import Floats, Ints
 from cliquebp._support.tabular import in_bytes
-from cliquebp.errors import TooLargeError
+from cliquebp.errors import ImpossibleEvidenceError, TooLargeError
 from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.ordering.dissection import dissect
 from cliquebp.graph.ordering.min_fill import min_fill
@@ -24,6 +24,9 @@ _MESH = 200
 # The error allowed where terms cancel, as a share of them. The usual rounding of floats passes only where
 # more digits are not cheap.
 _STRICT, _LENIENT, _CHEAP = 1e-40, 1e-13, 1e9
+# Shares of a reading: its rounding, and how far it may be moved to agree with others.
+_ROUNDED, _MOVED = 1e-15, 1e-9
+_MOST_DIGITS = 2500  # For moving readings.
 _ADVICE = "LoopyBP finds the means without a junction tree"
 
 
@@ -42,29 +45,43 @@ class GaussianTree:
         self._require(Precision())
 
     def solve(self, readings: Floats) -> Moments:
-        """A net is solved again with more digits for as long as rounding could show in its results."""
-        model, precision = self.model, Precision()
-        found = Conditionals(self.tree, model.start, readings, precision)
-        if isinstance(model, GaussianField):
-            log_z = found.collect_field(model)
+        if isinstance(self.model, GaussianField):
+            found = Conditionals(self.tree, self.model.start, readings, Precision())
+            log_z = found.collect_field(self.model)
         else:
-            assert isinstance(model, GaussianNet)
-            while True:
-                log_z = found.collect_net(model, self.graph.home)
-                is_strict = precision.digits or self._work(precision.more()) <= _CHEAP
-                if not math.isnan(log_z) and found.is_accurate(_STRICT if is_strict else _LENIENT):
-                    break
-                self._require(precision := precision.more())
-                found = Conditionals(self.tree, model.start, readings, precision)
-        return Moments(
-            found.means(),
-            found.bands,
-            found.joint,
-            log_z,
-            "junction tree",
-            log_peak=found.log_peak(),
-            determined=found.determined,
-        )
+            found, log_z = self._of_net(readings)
+        moments = found.means(), found.bands, found.joint, log_z, "junction tree"
+        return Moments(*moments, log_peak=found.log_peak(), determined=found.determined)
+
+    def _of_net(self, readings: Floats) -> tuple[Conditionals, float]:
+        """Links with no noise can magnify the readings' own rounding until they seem to contradict each
+        other. So a contradiction stands only if no readings nearby are free of it."""
+        exactly, loosely = np.zeros(len(readings)), np.nan_to_num(_ROUNDED * readings) ** 2
+        found, log_z = self._accurate(readings, readings, exactly, Precision())
+        precision = found.precision
+        while log_z == -math.inf:
+            nearest, log_z = self._accurate(readings, readings, loosely, precision)
+            values = np.where(found.observed, nearest.unrounded_means, readings)
+            is_far = np.abs(values.astype(np.float64) - readings) > _MOVED * np.abs(readings)
+            if log_z == -math.inf or is_far.any() or precision.digits > _MOST_DIGITS:
+                raise ImpossibleEvidenceError
+            found, log_z = self._accurate(readings, values, exactly, nearest.precision)
+            precision = nearest.precision.more()
+        return found, log_z
+
+    def _accurate(
+        self, readings: Floats, values: np.ndarray, noise: Floats, precision: Precision
+    ) -> tuple[Conditionals, float]:
+        """With more and more digits, for as long as rounding could show in the results."""
+        assert isinstance(self.model, GaussianNet)
+        while True:
+            self._require(precision)
+            found = Conditionals(self.tree, self.model.start, readings, precision)
+            log_z = found.collect_net(self.model, self.graph.home, values, noise)
+            of_terms = _STRICT if precision.digits or self._work(precision.more()) <= _CHEAP else _LENIENT
+            if log_z == -math.inf or (not math.isnan(log_z) and found.is_accurate(of_terms)):
+                return found, log_z
+            precision = precision.more()
 
     def _work(self, precision: Precision) -> float:
         return float(self.tree.work().sum()) * precision.slowness

@@ -99,7 +99,7 @@ def collect_equations(
     clusters: Ints,
     net: Equations,
     homes: tuple[Ints, Ints],
-    readings: Floats,
+    readings: tuple[Floats, Floats],
     scratch: Scratch,
     kept: Floats,
     limits: Limits,
@@ -107,7 +107,7 @@ def collect_equations(
     """Overwrites these clusters' conditionals in ``kept``. Returns their share of the log evidence, and
     whether an exact equation told nothing new.
 
-    ``homes`` lists each cluster's equations.
+    ``homes`` lists each cluster's equations. ``readings`` are values, and the variances of their noise.
     """
     front, row, tape, place = at(scratch.front, 0), at(scratch.row, 0), at(scratch.spare, 0), scratch.place
     total, determined = 0.0, False
@@ -115,9 +115,10 @@ def collect_equations(
         scalars, size = _enter(tree, c, place)
         clear(front, size)
         for p in range(tree.pivots[c]):
-            if not math.isnan(readings[scalars[p]]):
+            if not math.isnan(readings[0][scalars[p]]):
                 fill(at(front, p * (size + 1)), size, 0.0)
-                front[p * (size + 1) + size] = readings[scalars[p]]
+                front[p * (size + 1) + size] = readings[0][scalars[p]]
+                front[p * (size + 2)] = readings[1][scalars[p]]
         for k in range(homes[0][c], homes[0][c + 1]):
             e = homes[1][k]
             fill(row, size, 0.0)
