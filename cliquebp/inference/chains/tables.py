@@ -164,8 +164,26 @@ def _larger(a: float, b: float) -> float:
 
 
 @inlined
-def _maximize_of(size: int, logs: Chain, steps: Steps, incoming: Pointer, beliefs: Floats) -> None:
-    move, last = at(logs.move, 0), size - 1
+def _maximize_two(logs: Chain, steps: Steps, incoming: Pointer, beliefs: Floats) -> None:
+    """Each step waits for the last, so it pays to keep the message out of memory."""
+    move, columns, a, b = at(logs.move, 0), logs.seen.shape[1], incoming[0], incoming[1]
+    for t in range(steps[0], steps[1]):
+        belief, seen = at(beliefs, 2 * t), at(logs.seen, t * columns)
+        for column in range(columns):
+            emission = at(logs.emissions, 2 * seen[column])
+            a, b = a + emission[0], b + emission[1]
+        belief[0], belief[1] = a, b
+        a, b = _larger(a + move[0], b + move[2]), _larger(a + move[1], b + move[3])
+    incoming[0], incoming[1] = a, b
+
+
+@kernel
+def _maximize(logs: Chain, steps: Steps, message: Floats, beliefs: Floats) -> None:
+    """A forward pass of max-sum. Overwrites ``message`` and ``beliefs``."""
+    size, incoming, move, last = len(message), at(message, 0), at(logs.move, 0), len(message) - 1
+    if size == 2:
+        _maximize_two(logs, steps, incoming, beliefs)
+        return
     for t in range(steps[0], steps[1]):
         belief = at(beliefs, t * size)
         _weigh_logs(belief, incoming, size, logs, t)
@@ -179,25 +197,25 @@ def _maximize_of(size: int, logs: Chain, steps: Steps, incoming: Pointer, belief
                 incoming[j] = _larger(_larger(a + u[j], b + v[j]), _larger(c + w[j], incoming[j]))
 
 
-@kernel
-def _maximize(logs: Chain, steps: Steps, message: Floats, beliefs: Floats) -> None:
-    """A forward pass of max-sum. Overwrites ``message`` and ``beliefs``."""
-    if len(message) == 2:
-        _maximize_of(2, logs, steps, at(message, 0), beliefs)
-    else:
-        _maximize_of(len(message), logs, steps, at(message, 0), beliefs)
+@inlined
+def _best_before(belief: Pointer, into: Pointer, size: int) -> int:
+    best, state = belief[0] + into[0], 0
+    for i in range(1, size):
+        state += (i - state) * (belief[i] + into[i] > best)
+        best = _larger(belief[i] + into[i], best)
+    return state
 
 
 @kernel
 def _trace_back(log_move_into: Floats, beliefs: Floats, path: Ints) -> None:
     """Overwrites ``path``, all but its last state."""
-    size, state = len(log_move_into), path[-1]
+    size, state, into = len(log_move_into), path[-1], at(log_move_into, 0)
     for t in range(len(path) - 2, -1, -1):
-        belief, into = at(beliefs, t * size), at(log_move_into, state * size)
-        best, state = belief[0] + into[0], 0
-        for i in range(1, size):
-            state += (i - state) * (belief[i] + into[i] > best)
-            best = _larger(belief[i] + into[i], best)
+        belief = at(beliefs, t * size)
+        if size == 2:  # Neither choice need wait for the later state.
+            state = (_best_before(belief, into, 2) & ~state) | (_best_before(belief, at(into, 2), 2) & state)
+        else:
+            state = _best_before(belief, at(into, state * size), size)
         path[t] = state
 
 
