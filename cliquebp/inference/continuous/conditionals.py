@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,15 @@ from cliquebp.inference.continuous.precision import Precision
 from cliquebp.inference.continuous.tree import Tree
 from cliquebp.model.gaussian import Equations, GaussianField, GaussianNet
 
-_OF_RESULT = 1e-9  # The error allowed, as a share of a variance, or of a mean and its deviation.
 _UNDERFLOW, _NEGLIGIBLE = 1e-290, 1e-200
+
+
+class Tolerance(NamedTuple):
+    """The error allowed: shares of a result and of its terms and, if it may be zero, of a typical result."""
+
+    of_result: float
+    of_terms: float
+    of_typical: float
 
 
 def conditioned(field: GaussianField, readings: Floats) -> tuple[passes.Information, float]:
@@ -87,40 +95,38 @@ class Conditionals:
             return math.nan
         return log_z
 
-    def is_accurate(self, of_terms: float) -> bool:
+    def is_accurate(self, tolerance: Tolerance) -> bool:
         """Whether the way out keeps the digits of every mean and variance.
 
         A conditional rounds in proportion to its terms, and that error spreads just as its own noise does.
         Where the noise is the larger the error never shows, but links with next to none can magnify it.
-        A result may also be off by the share ``of_terms`` of its own terms, which can cancel to zero.
         """
-        limits, noise = self.precision.limits, self.kept[self.diagonal]
         with np.errstate(all="ignore"), self.precision.in_force():
             means, variances = abs(self.unrounded_means), self._variances(self._bands)
-            if not (variances < math.sqrt(limits.vague)).all():  # An equation that was dropped might count.
-                return False
+            if not (variances < math.sqrt(self.precision.limits.vague)).all():
+                return False  # An equation that was dropped as vague might count.
             deviations = self._roots(variances)
             of_means = abs(self.kept[self.constant]) + self._term_sizes(means)
-            of_variances = self._term_sizes(deviations)
-            underflow = 0 if self.precision.digits else _UNDERFLOW
-            mean_errors, variance_errors = (
-                of_means * limits.rounding,
-                of_variances * of_variances * limits.rounding,
-            )
-            allowed = (means + deviations) * _OF_RESULT + of_means * of_terms
-            checks = [
-                (mean_errors * mean_errors, _OF_RESULT**2, allowed * allowed),
-                (
-                    variance_errors + underflow,
-                    _OF_RESULT,
-                    variances * _OF_RESULT + of_variances * of_variances * of_terms,
-                ),
-            ]
-            return all(
-                (errors <= noise * share)[~self._is_fixed].all()
-                or (self._spread(errors) <= most + _NEGLIGIBLE).all()
-                for errors, share, most in checks
-            )
+            return self._is_within(
+                tolerance, 1, deviations, self._term_sizes(deviations)
+            ) and self._is_within(tolerance, 2, means + deviations, of_means)
+
+    def _is_within(self, tolerance: Tolerance, power: int, sizes: np.ndarray, terms: np.ndarray) -> bool:
+        """On the scale of variances, where the share of a mean that is lost has the ``power`` 2."""
+        rounding, (of_result, of_terms, of_typical) = (
+            self.precision.limits.rounding,
+            (x**power for x in tolerance),
+        )
+        results, terms = sizes * sizes, terms * terms
+        errors = terms * math.prod([rounding] * power) + (0 if self.precision.digits else _UNDERFLOW)
+        if (errors <= self.kept[self.diagonal] * of_result)[~self._is_fixed].all():
+            return True
+        errors, positive = self._spread(errors), np.sort(results[results > 0])
+        typical = positive[len(positive) // 2] if len(positive) else 0.0
+        allowed = (
+            results * of_result + terms * of_terms + np.where(results <= errors, typical * of_typical, 0)
+        )
+        return bool((errors <= allowed + _NEGLIGIBLE).all())
 
     def log_peak(self) -> float:
         variances = self.kept[self.diagonal]

@@ -12,7 +12,7 @@ from cliquebp.graph.junction import junction_tree
 from cliquebp.graph.ordering.dissection import dissect
 from cliquebp.graph.ordering.min_fill import min_fill
 from cliquebp.graph.scopes import Scopes
-from cliquebp.inference.continuous.conditionals import Conditionals
+from cliquebp.inference.continuous.conditionals import Conditionals, Tolerance
 from cliquebp.inference.continuous.moments import Moments
 from cliquebp.inference.continuous.precision import Precision
 from cliquebp.inference.continuous.tree import Tree
@@ -21,9 +21,8 @@ from cliquebp.model.gaussian import GaussianField, GaussianModel, GaussianNet
 _FEW = 2000
 # Cutting a mesh of n variables takes separators whose cubes sum to a small multiple of n^1.5.
 _MESH = 200
-# The error allowed where terms cancel, as a share of them. The usual rounding of floats passes only where
-# more digits are not cheap.
-_STRICT, _LENIENT, _CHEAP = 1e-40, 1e-13, 1e9
+# Errors are overestimated about a hundredfold. Floats pass more easily where more digits are not cheap.
+_STRICT, _LENIENT, _CHEAP = Tolerance(1e-9, 1e-40, 1e-40), Tolerance(1e-7, 1e-13, 1e-9), 3e7
 # Shares of a reading: its rounding, and how far it may be moved to agree with others.
 _ROUNDED, _MOVED = 1e-15, 1e-9
 _MOST_DIGITS = 2500  # For moving readings.
@@ -78,8 +77,8 @@ class GaussianTree:
             self._require(precision)
             found = Conditionals(self.tree, self.model.start, readings, precision)
             log_z = found.collect_net(self.model, self.graph.home, values, noise)
-            of_terms = _STRICT if precision.digits or self._work(precision.more()) <= _CHEAP else _LENIENT
-            if log_z == -math.inf or (not math.isnan(log_z) and found.is_accurate(of_terms)):
+            tolerance = _STRICT if precision.digits or self._work(precision.more()) <= _CHEAP else _LENIENT
+            if log_z == -math.inf or (not math.isnan(log_z) and found.is_accurate(tolerance)):
                 return found, log_z
             precision = precision.more()
 
