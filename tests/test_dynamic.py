@@ -1,13 +1,14 @@
 """Models over time against brute force and dense linear algebra on their unrolled nets."""
 
 import copy
+import math
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import pandas
 import pytest
-from gaussian_reference import draw, posterior, prior, random_covariance
+from gaussian_reference import draw, posterior, prior, random_covariance, rational_posterior
 from numpy.testing import assert_allclose
 
 import cliquebp as cb
@@ -87,8 +88,18 @@ def test_a_path_can_sum_missing_readings_out(most_states, monkeypatch):
     chain = hmm([0.6, 0.4], np.eye(2), [[0.5, 0.5], [1, 0]])
     assert list(chain.most_probable({"o": [None]})["s"]) == [1]
     assert list(chain.most_probable({"o": [None]}, variables=["s"])["s"]) == [0]
+    coin = [cb.Node("c", [0, 1], [0.5, 0.5])]
+    assert cb.DynamicNet(coin, coin).most_probable({"c": [0]}, variables=[]).to_frame().shape == (1, 0)
     with pytest.raises(cb.OptionError, match="'s' has children"):
         chain.most_probable({"o": [None]}, variables=["o"])
+
+
+def test_a_path_sums_out_a_reading_of_the_previous_step():
+    late = cb.Node("o", [0, 1], [[0.5, 0.5], [1, 0]], parents=[previous("s")])
+    first = [cb.Node("s", [0, 1], [0.6, 0.4]), cb.Node("o", [0, 1], [0.5, 0.5])]
+    chain = cb.DynamicNet(first, [cb.Node("s", [0, 1], np.eye(2), parents=[previous("s")]), late])
+    path = chain.most_probable({"o": [None, None]}, variables=["s"])
+    assert list(path["s"]) == [0, 0] and path.log_probability == pytest.approx(np.log(0.6))
 
 
 def test_nothing_underflows_for_good():
@@ -96,6 +107,28 @@ def test_nothing_underflows_for_good():
     readings = {"o": [0] * 2000 + [1] * 2001}
     assert_allclose(chain.smooth(readings)["s"], [[0.1, 0.9]] * 4001)
     assert_allclose(chain.filter(readings)["s"].iloc[-1], [0.1, 0.9])
+
+
+@pytest.mark.parametrize("others", [0, 11, 17])
+def test_odds_beyond_floats_come_back(others):
+    """With others the slice is too large for joint states, and then for a joint between steps."""
+    start, move, emit = [0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], [[1, 1e-30], [1e-30, 1]]
+    first, step = hmm(start, np.eye(2), emit).nodes()
+    alarm = cb.Node("alarm", [0, 1], [[1, 0], [0.9, 0.1]], parents=["s"])
+    chain = cb.DynamicNet(
+        [*first, alarm, *(cb.Node(v, [0, 1], start) for v in range(others))],
+        [*step, alarm, *(cb.Node(v, [0, 1], move, parents=[previous(v)]) for v in range(others))],
+    )
+    readings, tracker = [0] * 30 + [1] * 29, chain.tracker()
+    present, run = [tracker.update({"o": o}) for o in readings], chain.filter({"o": readings})
+    assert_allclose([run["s"].iloc[-1], present[-1]["s"].values], [[1, 1e-30]] * 2)
+    assert (run.log_evidence, present[-1].log_evidence) == pytest.approx(
+        [np.log(0.5) + 29 * np.log(1e-30)] * 2
+    )
+    assert (run["s"] > 0).all(axis=None) and (run["alarm"] > 0).all(axis=None) and present[29]["s"][1] > 0
+    rung = chain.filter({"o": [0] * 30, "alarm": [None] * 29 + [1]})
+    assert rung["s"].iloc[-1].tolist() == [0, 1]
+    assert rung.log_evidence == pytest.approx(np.log(0.05) + 30 * np.log(1e-30))
 
 
 def test_impossible_readings_name_their_step_and_spare_the_tracker():
@@ -183,12 +216,29 @@ def test_a_vague_start_and_exact_links_give_least_squares(monkeypatch):
     assert_allclose(line().filter({"y": y}).covariance("x")[-1], run.covariance("x")[-1], rtol=1e-9)
 
 
-def test_growth_with_no_noise_is_right_or_refused():
+def test_growth_with_no_noise():
     reading = Normal("y", 0, 1, {"x": 1})
     chain = cb.DynamicNet([Normal("x"), reading], [Normal("x", 0, 0, {previous("x"): 2}), reading])
-    assert chain.smooth({"y": [1] * 100}).variance("x")[-1] == pytest.approx(0.75)
-    with pytest.raises(cb.ModelError, match="no noise"):
-        chain.smooth({"y": [1] * 1000})
+    for steps in 100, 600:
+        run, precision = chain.smooth({"y": [1] * steps}), 1 + (4**steps - 1) // 3
+        assert (run.mean("x")[-1], run.variance("x")[-1]) == pytest.approx((1.5, 0.75))
+        peak = chain.most_probable({"y": [1] * steps}).log_probability - run.log_evidence
+        assert peak == pytest.approx((math.log(precision) - math.log(2 * math.pi)) / 2)
+    with pytest.raises(cb.TooLargeError, match="no noise"):
+        chain.smooth({"y": np.ones(60_000)})
+
+
+@pytest.mark.parametrize("noise", [0, 2.0**-100, 2.0**-50])
+def test_growth_of_a_vector_with_next_to_no_noise(noise):
+    move = Normal("x", [0.5, 1], noise, {previous("x"): [[1.25, 0.5], [0.25, 1.5]]})
+    reading, y = Normal("y", 0, 1, {"x": [1, 0.25]}), np.full(60, np.nan)
+    chain, y[[0, 1, -2, -1]] = cb.DynamicNet([Normal("x", [1, 2]), reading], [move, reading]), [1, 2, 3, 4]
+    means, variances = rational_posterior(
+        chain.unroll(60).nodes(), np.c_[np.full((60, 2), np.nan), y].ravel()
+    )
+    run = chain.smooth({"y": y})
+    assert_allclose(np.c_[run.mean("x"), run.mean("y")].ravel(), means, rtol=1e-8)
+    assert_allclose(np.c_[run.variance("x"), run.variance("y")].ravel(), variances, rtol=1e-8)
 
 
 def test_vectors_in_a_frame():
