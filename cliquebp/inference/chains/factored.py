@@ -16,6 +16,7 @@ from cliquebp.kernel.passes import absorb
 from cliquebp.kernel.run import Run, check
 from cliquebp.kernel.semirings import Semiring
 from cliquebp.kernel.strides import SMALL
+from cliquebp.model.evidence import Evidence
 from cliquebp.model.factors import Factors
 
 _LOG_SMALLEST = math.log(1e-300)
@@ -57,17 +58,22 @@ def _is_tiny(logs: Floats) -> Bools:
 class _Weighed(Propagator):
     """Each entry of the tables is multiplied by the exponential of its ``logs``."""
 
+    begins_from_tables = False
+
     def __init__(self, simplified: Traced, graph: ClusterGraph, logs: Floats) -> None:
         super().__init__(simplified, graph)
         self._logs = np.where(logs > -np.inf, logs, 0)
 
-    def _new_run(self, semiring: Semiring, is_wide: bool, log_floor: float) -> Run:
+    def begin(self, evidence: Evidence | None, semiring: Semiring, is_wide: bool) -> tuple[Run, float]:
         check(is_wide or not _is_tiny(self._logs).any())
-        run = super()._new_run(semiring, is_wide, log_floor + float(self._logs.sum()))
+        run, log_constant = super().begin(evidence, semiring, is_wide)
         numbers = wide.from_logs(self._logs) if is_wide else np.exp(self._logs)
         weighed = self.layout.to_factors[:, SMALL] <= np.flatnonzero(self._logs).max(initial=-1)
         check(absorb(self.layout.to_factors[weighed], numbers, run.state))
-        return run
+        return run, log_constant
+
+    def _log_floor(self, evidence: Evidence | None) -> float:
+        return super()._log_floor(evidence) + float(self._logs.sum())
 
 
 def _log_joint(propagator: Propagator, run: Run, factor: int) -> Floats:

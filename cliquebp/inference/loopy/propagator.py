@@ -31,6 +31,9 @@ _NO_EVIDENCE = Evidence(NO_VARIABLES, np.zeros(0))
 class Propagator:
     """``graph`` is over ``simplified.factors``. Evidence and results are those of the outer problem."""
 
+    # Whether ``begin`` puts in only the tables and the evidence, so that a small run can do without it.
+    begins_from_tables = True
+
     def __init__(self, simplified: Simplified, graph: ClusterGraph) -> None:
         self.simplified, self.factors, self.graph = simplified, simplified.factors, graph
         self.layout = lay_out(graph)
@@ -62,7 +65,7 @@ class Propagator:
         is_wide: bool,
     ) -> Solution:
         residuals: list[float] = []
-        if is_wide or start or stop or not options.begins_at_once(self.layout):
+        if is_wide or start or stop or not (self.begins_from_tables and options.begins_at_once(self.layout)):
             run, log_constant = self.begin(evidence, semiring, is_wide)
             if start:
                 run.resume(start)
