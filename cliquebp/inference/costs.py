@@ -66,7 +66,7 @@ def compiler(clauses: Scopes) -> float:
 
 def block_move(clauses: Scopes, effort: float) -> float:
     """Compiling a block of a formula within this effort. Threads share the compiling."""
-    return 1e6 + 60 * len(clauses.members) + SHARED * 0.7 * effort
+    return 1.3e6 + 60 * len(clauses.members) + SHARED * effort
 
 
 def resolution(clauses: Scopes) -> float:

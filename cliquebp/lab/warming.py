@@ -19,6 +19,7 @@ from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
 from cliquebp.graph.cliques import clique_graph
 from cliquebp.graph.junction import junction_tree
+from cliquebp.graph.limbs import limbs
 from cliquebp.graph.ordering.annealing import anneal
 from cliquebp.graph.ordering.dissection import dissect
 from cliquebp.graph.ordering.min_fill import min_fill
@@ -66,6 +67,7 @@ def _simplifying() -> None:
 def _trees() -> None:
     scopes = Scopes.of(_dense(4).factors)
     with_side_clusters(junction_tree(scopes, anneal(scopes, min_fill(scopes).variables, 1, 0)))
+    limbs(np.array([2, 2]), np.ones(3), 2)
 
 
 def _marginals(scale: float) -> None:

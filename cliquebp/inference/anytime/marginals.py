@@ -56,8 +56,9 @@ class _Stages:
     ) -> None:
         factors, memory = simplified.factors, solver.planned_memory
         self._simplified, self._relevant, self._part = simplified, relevant, None
+        self._is_for_count = counter is not None
         self.planning = Planning(solver, problem, simplified)
-        self.joining = JoinGraphStage(factors, memory / 2, self.planning, counter is not None)
+        self.joining = JoinGraphStage(factors, memory / 2, self.planning, self._is_for_count)
         self._gibbs = GibbsStage(factors, self.joining, memory / 4)
         self._annealing = Annealing(factors, memory / 16)
         guide = self.joining.latest.marginals.copy()
@@ -116,6 +117,6 @@ class _Stages:
         """The first round must come early. After that it is a check, unless it has found something new."""
         annealing = self._annealing
         if not self._counting.is_promising and self.joining.log_z.error > 1 and annealing.failures < 4:
-            return 6.0  # Nothing else estimates the count of such a formula well.
+            return 6.0 if self._is_for_count else 2.5  # Nothing else estimates such a formula's count well.
         share = 0.15 + 2.5 * self._trust_in_annealing**2 if annealing.estimate else 1.0
         return share / (1 + annealing.failures) ** 2
