@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import cliquebp as cb
+from cliquebp.inference.counting.chains import SolutionChains
 from cliquebp.inference.counting.compiling import Compiler
 from cliquebp.inference.counting.counter import Counter
 from cliquebp.inference.counting.residues import Counting
@@ -17,6 +18,7 @@ from cliquebp.inference.reduce.backbone import Backbone
 from cliquebp.inference.reduce.clauses import Clauses
 from cliquebp.inference.reduce.formulas import Reduced
 from cliquebp.inference.reduce.search import Finder
+from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.factors import Factors
 from cliquebp.sat.deciding import decide
 from cliquebp.sat.encoding import as_clauses
@@ -126,6 +128,32 @@ def test_sampled_solutions_estimate_the_count():
             < 4 * estimate.error + 1e-9
             < 0.5
         )
+
+
+def chances_of(solutions, logs):
+    weights = np.exp(logs.reshape(-1, 2)[np.arange(COUNT), solutions].sum(axis=1))
+    return weights / weights.sum()
+
+
+def test_a_circuit_draws_solutions_by_their_weight():
+    for formula, solutions, rng in formulas(7, 6):
+        logs, everything = rng.normal(0, 0.7, 2 * COUNT), np.ones(COUNT, bool)
+        circuit = Compiler(formula, solutions[0], everything, np.arange(COUNT), np.zeros(COUNT)).advance(1e9)
+        chances = circuit.weighed(wide.from_logs(logs))[1]
+        draws = np.array([circuit.drawn(chances, rng) for _ in range(2000)])
+        assert {*map(tuple, draws)} <= {*map(tuple, solutions)}
+        pairs = solutions.T @ (chances_of(solutions, logs)[:, None] * solutions)
+        assert draws.T @ draws / len(draws) == pytest.approx(pairs, abs=0.05)
+
+
+@pytest.mark.parametrize("effort", [3000, 1e9])
+def test_chains_of_compiled_blocks_estimate_the_marginals(effort):
+    for formula, solutions, rng in formulas(8, 3):
+        logs = rng.normal(0, 0.5, 2 * COUNT)
+        weighted = Weighted(formula, solutions[0], logs, np.ones(COUNT, bool), 0.0)
+        chains = SolutionChains(weighted, np.arange(COUNT), list(rng.choice(solutions, 8)))
+        mean = np.mean([chains.move(effort) for _ in range(120)], axis=(0, 2))
+        assert mean[1::2] == pytest.approx(chances_of(solutions, logs) @ solutions, abs=0.08)
 
 
 def colouring(nodes, edges, colours):

@@ -22,10 +22,13 @@ import cliquebp as cb
 from cliquebp._support import parallel
 from cliquebp.engines.positions import problem_of
 from cliquebp.graph.junction import junction_tree
+from cliquebp.graph.limbs import limbs
 from cliquebp.graph.ordering.annealing import anneal
 from cliquebp.graph.ordering.min_fill import min_fill
 from cliquebp.graph.scopes import Scopes
 from cliquebp.graph.side_clusters import with_side_clusters
+from cliquebp.inference.exact.plans import Thresholds
+from cliquebp.inference.exact.solver import Exact
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.model.evidence import encode
 
@@ -164,6 +167,38 @@ def test_results_do_not_depend_on_threads(monkeypatch):
         monkeypatch.setattr(parallel, "thread_count", lambda _=None, threads=threads: threads)
         results.add(cb.JunctionTree(model).infer().values_by_state.tobytes())
     assert len(results) == 1
+
+
+def test_threads_share_the_limbs_of_a_tree(monkeypatch):
+    """Three arms of a star, each a chain of many states."""
+    rng, results = np.random.default_rng(4), set()
+    steps = rng.uniform(0, 1, (3, 30, 200, 200)) ** 8 / 20
+    names = [["hub", *((arm, t) for t in range(30))] for arm in range(3)]
+    model = cb.MarkovNetwork(
+        {name: range(200) for arm in names for name in arm},
+        [cb.Factor(names[arm][t : t + 2], steps[arm, t]) for arm in range(3) for t in range(30)],
+    )
+    arms = [np.linalg.multi_dot(arm) for arm in steps]
+    tip = (arms[1].sum(axis=1) * arms[2].sum(axis=1)) @ arms[0]
+    for threads in 1, 2, 5:
+        monkeypatch.setattr(parallel, "thread_count", lambda _=None, threads=threads: threads)
+        engine = cb.JunctionTree(model)
+        engine.solver = Exact(thresholds=Thresholds(reused=-1, small_tree=-1e9))
+        for posterior in engine.infer(), engine.infer(targets=[(0, 29)]):
+            assert posterior.log_evidence == pytest.approx(np.log(tip.sum()))
+            assert posterior[0, 29].values == pytest.approx(tip / tip.sum())
+        results.add(engine.infer().values_by_state.tobytes())
+    assert len(results) == 1
+
+
+def test_limbs_are_whole_subtrees_of_similar_weight():
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        parents, weights = np.array([rng.integers(k + 1, 300) for k in range(299)]), rng.uniform(1, 9, 300)
+        group = limbs(parents, weights, 2)
+        assert group[-1] == -1
+        assert ((group[parents] == -1) | (group[parents] == group[:-1])).all()
+        assert abs(weights[group == 0].sum() - weights[group == 1].sum()) <= weights.sum() / 2
 
 
 def test_annealing_beats_the_greedy_order_on_a_grid():

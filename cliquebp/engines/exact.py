@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from cliquebp.engines.semirings import Semiring, SemiringMarginals
 
 _SEARCH_WORK = 5e9
+# With so few variables in all its factors, a net is solved whole sooner than it is cut down to the targets.
+_TOO_SMALL_TO_PRUNE = 256
 
 
 class JunctionTree(Engine):
@@ -83,7 +85,7 @@ class JunctionTree(Engine):
         return marginals(self.model, semiring, encoded(self.model, evidence), self.max_work)
 
     def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution:
-        if targets is None and self.reused:
+        if (targets is None or len(self.model.factors.scopes) <= _TOO_SMALL_TO_PRUNE) and self.reused:
             solution = self.reused.solve(evidence)
             solution.method, solution.run = "junction tree", None
             return solution
