@@ -63,7 +63,7 @@ class Fit:
             f"EM with {'exact' if self.exact else 'approximate'} counts, "
             f"{'converged' if self.converged else 'NOT CONVERGED'} after {counted(self.iterations, 'step')}; "
             f"log likelihood from {self.log_likelihoods[0]:.6g} to {self.log_likelihoods[-1]:.6g}"
-        )
+        ) + f"; {counted(len(self.net.gates), 'gate')} not fitted" * bool(self.net.gates)
 
     def __repr__(self) -> str:
         return f"<Fit: {self.summary}>"
@@ -104,7 +104,7 @@ def fit(
     with progress.bar(show_progress), progress.watching(report):
         while True:
             try:
-                found = tally(make(net), data, executor, threads)
+                found = tally(make(net), net, data, executor, threads)
             except TooLargeError:
                 if engine or make is LoopyBP:
                     raise

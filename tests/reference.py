@@ -163,6 +163,14 @@ def grid(side, rng, coupling=1.0):
     return cb.MarkovNetwork(dict.fromkeys(cells, (-1, 1)), factors)
 
 
+def wide_gates():
+    """A noisy-OR and an XOR that are both stored as chains, and a reading of the two."""
+    roots = [cb.Node(v, [False, True], [0.9 - v / 20, 0.1 + v / 20]) for v in range(8)]
+    gates = [cb.NoisyOr("or", {v: 0.2 + v / 10 for v in range(8)}), cb.Xor("xor", range(5))]
+    table = [[[0.9, 0.1], [0.6, 0.4]], [[0.3, 0.7], [0.2, 0.8]]]
+    return cb.BayesNet([*roots, *gates, cb.Node("seen", [False, True], table, parents=["or", "xor"])])
+
+
 def sprinkler():
     states = ["no", "yes"]
     wet = [[[1, 0], [0.1, 0.9]], [[0.1, 0.9], [0.01, 0.99]]]

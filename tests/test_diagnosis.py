@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas
 import pytest
-from reference import BruteForce, random_bayes, random_markov, random_query, sprinkler
+from reference import BruteForce, random_bayes, random_markov, random_query, sprinkler, wide_gates
 from scipy.stats import binom
 
 import cliquebp as cb
@@ -99,9 +99,38 @@ def test_candidates_are_by_default_the_unobserved():
 @pytest.mark.parametrize("seed", range(10))
 def test_sensitivity_is_the_slope_of_the_posterior(seed):
     engine, query, _ = case(seed)
-    net, rng = engine.model, np.random.default_rng(seed)
-    target = net.variables[seed % len(net.variables)]
-    slopes = engine.sensitivity(target, "s0", *query)
+    variables = engine.model.variables
+    assert_slopes(engine, variables[seed % len(variables)], query, np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sensitivity_covers_wide_gates(seed):
+    query = {"seen": True}, {"or": [2, 1]}
+    assert_slopes(EXACT[seed](wide_gates()), [0, "or", "xor"][seed], query, np.random.default_rng(seed))
+
+
+def test_a_gate_without_an_affordable_table_is_named():
+    roots = [cb.Node(v, [False, True], [0.9, 0.1]) for v in range(40)]
+    gates = [cb.NoisyOr(f"of {n}", dict.fromkeys(range(n), 0.5)) for n in (9, 40)]
+    engine = cb.JunctionTree(cb.BayesNet(roots + gates))
+    with pytest.warns(UserWarning, match=r"leaves out 1 gate \('of 40'\).*with_tables"):
+        slopes = engine.sensitivity("of 40", False)
+    assert slopes.omitted == ("of 40",)
+    assert slopes["of 9"].shape == (2,) * 10
+    assert slopes[0][1] == pytest.approx(-0.5 * 0.95**39)
+    with pytest.raises(cb.TooLargeError, match="'of 40' was left out"):
+        slopes["of 40"]
+
+
+def test_a_given_graph_has_no_place_for_the_tables_of_wide_gates():
+    engine = cb.LoopyBP(net := wide_gates(), cb.LoopyBP(net).graph)
+    with pytest.warns(UserWarning, match="own graph"):
+        assert engine.sensitivity(0, True, {"seen": True}).omitted == ("or", "xor")
+
+
+def assert_slopes(engine, target, query, rng):
+    net = engine.model
+    slopes = engine.sensitivity(target, net.states(target)[0], *query)
     assert slopes.exact
     for name in net.variables:
         row = tuple(rng.integers(n) for n in net.table(name).shape[:-1])

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas
 import pytest
-from reference import BruteForce, random_bayes, sprinkler
+from reference import BruteForce, random_bayes, sprinkler, wide_gates
 
 import cliquebp as cb
 from cliquebp.cli import main
@@ -68,6 +68,28 @@ def test_flat_tables_gates_and_one_state_nodes_are_counted():
     fitted = cb.fit(net, frame).net
     assert fitted.hidden == ("b",)
     np.testing.assert_array_equal(fitted.table("c"), net.table("c"))
+
+
+@pytest.mark.parametrize("kind", [cb.JunctionTree, cb.AnytimeBP, partial(cb.LoopyBP, max_table=1e4)])
+def test_wide_gates_are_counted(kind):
+    assert_counts(kind(wide_gates()), gappy(wide_gates(), 6))
+
+
+def test_wide_gates_are_counted_without_convergence():
+    engine, frame = cb.LoopyBP(wide_gates(), max_iterations=1), pandas.DataFrame({"seen": [True]})
+    with pytest.warns(cb.ConvergenceWarning):
+        counts = engine.expected_counts(frame)
+    assert counts["or"].sum() == pytest.approx(1)
+    assert counts.log_likelihood == pytest.approx(BruteForce(wide_gates(), {"seen": True}).log_z, abs=0.05)
+
+
+def test_a_fit_keeps_wide_gates_and_says_so():
+    net, frame = wide_gates(), gappy(wide_gates(), 6)
+    result, counts = cb.fit(net, frame, max_iterations=1), brute_counts(net, frame)[0]
+    assert result.summary.endswith("2 gates not fitted")
+    for name, own in counts.items():
+        expected = net.table(name) if name in ("or", "xor") else (own + 1) / (own + 1).sum(-1)[..., None]
+        np.testing.assert_allclose(result.net.table(name), expected)
 
 
 def test_counts_survive_underflow():

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
-from cliquebp.engines.positions import problem_of
+from cliquebp.engines.positions import problem_of, with_helpers_of
 from cliquebp.engines.results import Assignment
 from cliquebp.errors import NotFound
 from cliquebp.inference.best.search import Goal
@@ -73,10 +73,7 @@ def most_probable(engine: Maximizer, evidence: Evidence) -> Mode:
                 tabled, LARGEST_NOISY_TABLE
             )
             factors = gates.unroll(model.cpts, model.gates, largest)
-            helpers = np.ones(factors.cards[count:].sum())
-            query = evidence._replace(
-                weights=np.append(evidence.weights[: model.state_start[count]], helpers)
-            )
+            query = with_helpers_of(factors, model, evidence)
             chained = _noisy_chains(model, evidence, factors)
     mode = engine.maximize(factors, query)
     states = mode.states[:count]

@@ -5,7 +5,6 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from cliquebp._support import memory, progress
 from cliquebp._support.arrays import Floats
 from cliquebp.engines import assignments, diagnosis
-from cliquebp.engines.positions import encoded, problem_of
+from cliquebp.engines.positions import encoded, with_bounds
 from cliquebp.engines.results import Assignment, Posterior
 from cliquebp.engines.tables import Tables
 from cliquebp.errors import (
@@ -26,7 +25,6 @@ from cliquebp.errors import (
 )
 from cliquebp.inference.anytime.budget import Budget
 from cliquebp.inference.best.search import Goal, Search
-from cliquebp.inference.bounds.bracket import quick_bounds
 from cliquebp.inference.exact.solver import Exact
 from cliquebp.inference.loopy.iteration import Iteration
 from cliquebp.inference.loopy.propagator import Propagator
@@ -277,11 +275,7 @@ class Engine(abc.ABC):
     def bounded(self, evidence: Evidence, solution: Solution) -> Solution:
         """With bounds on ln Z, for about the work of the solution again. If it has not converged, its own
         estimate is moved in between them."""
-        try:
-            low, high = quick_bounds(problem_of(self.model, evidence, []), solution.marginals, solution.work)
-        except ImpossibleEvidenceError:
-            low = high = -math.inf
-        return replace(solution, bounds=(low, high)) if solution.converged else solution.within(low, high)
+        return with_bounds(self.model, evidence, solution)
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]

@@ -12,8 +12,8 @@ from cliquebp._support import parallel
 from cliquebp._support.arrays import Bools, Floats, Ints
 from cliquebp.engines.batch import case_evidence, in_chunks, warn_of_unconverged
 from cliquebp.engines.frames import encode_cases, impossible_rows
-from cliquebp.engines.positions import encoded
-from cliquebp.engines.tables import Tables, require_net
+from cliquebp.engines.positions import encoded, with_bounds
+from cliquebp.engines.tables import Tables, for_every_node, require_net
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.loopy.iteration import Iteration
 from cliquebp.inference.loopy.lanes import Lanes
@@ -23,8 +23,7 @@ from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
 from cliquebp.inference.solution import Solution
 from cliquebp.kernel.run import OutOfRange
-from cliquebp.model.evidence import Evidence
-from cliquebp.model.nets import Model
+from cliquebp.model.nets import BayesNet, Model
 
 # Cells are read so many at a time, so that only a byte or so is kept of each.
 _BLOCK = 2**20
@@ -34,10 +33,9 @@ class Counter(Protocol):
     """What counting needs of an engine."""
 
     model: Model
+    keeps_factors: bool
 
     def graph_for(self, problem: Problem, simplified: Simplified) -> tuple[Propagator, Iteration]: ...
-
-    def bounded(self, evidence: Evidence, solution: Solution) -> Solution: ...
 
     def shared_graph(
         self, problem: Problem, simplified: Simplified
@@ -92,16 +90,22 @@ def expected_counts(
     engine: Counter, cases: pandas.DataFrame, executor: Executor | None, threads: int | None
 ) -> Counts:
     net, threads = require_net(engine.model, "expected_counts"), parallel.thread_count(threads)
-    found = tally(engine, Data(net, cases), executor, threads)
-    warn_of_unconverged(found.unconverged, len(cases))
-    counts = Counts.of(net, found.counts, not found.approximate, not found.unconverged)
-    counts.log_likelihood = found.log_likelihood
-    return counts
+    data = Data(net, cases)
+
+    def count(tabled: BayesNet) -> Counts:
+        found = tally(engine, tabled, data, executor, threads)
+        warn_of_unconverged(found.unconverged, len(cases))
+        counts = Counts.of(tabled, found.counts, not found.approximate, not found.unconverged)
+        counts.log_likelihood = found.log_likelihood
+        return counts
+
+    return for_every_node(engine, net, len(data.cases), count)
 
 
-def tally(engine: Counter, data: Data, executor: Executor | None, threads: int) -> Tally:
-    encoded(engine.model, None)
-    job = _Job(engine, data.observed)
+def tally(engine: Counter, net: BayesNet, data: Data, executor: Executor | None, threads: int) -> Tally:
+    """``net`` is the engine's own, or stands for it."""
+    encoded(net, None)
+    job = _Job(engine, net, data.observed)
     total, impossible, done = Tally(np.zeros(job.size), 0.0, 0, 0), [], 0
     size = job.lanes.chunk_size if job.lanes else 4
     for part, is_impossible in in_chunks(job, data.cases, size, executor, threads):
@@ -116,9 +120,8 @@ def tally(engine: Counter, data: Data, executor: Executor | None, threads: int) 
 class _Job:
     """Counts a chunk of ``Data.cases``, and marks those that are impossible."""
 
-    def __init__(self, engine: Counter, observed: Ints) -> None:
-        model = engine.model
-        self.engine, self.observed, self.size = engine, observed, len(model.factors.tables)
+    def __init__(self, engine: Counter, model: Model, observed: Ints) -> None:
+        self.engine, self.model, self.observed, self.size = engine, model, observed, len(model.factors.tables)
         self.shared = self.lanes = None
         problem = Problem(model.factors, model.own_weights)
         with suppress(ImpossibleEvidenceError, OutOfRange):  # Each case then finds this out for itself.
@@ -131,7 +134,7 @@ class _Job:
         counts, log_z = np.zeros(self.size), np.zeros(len(cases))
         converged, exact = np.zeros((2, len(cases)), bool)
         if self.lanes and self.shared:
-            states = np.where(codes < 0, -1, self.engine.model.state_start[self.observed] + codes)
+            states = np.where(codes < 0, -1, self.model.state_start[self.observed] + codes)
             _, log_z, sweeps, inner = self.lanes.solve(states, repeats=repeats)
             converged, exact = sweeps > 0, (sweeps > 0) & self.lanes.is_exact
             counts = outer_counts(self.shared[0].simplified, inner, repeats[converged].sum(), self.size)
@@ -147,7 +150,7 @@ class _Job:
         return Tally(counts, float((repeats * log_z).sum()), *doubtful), log_z == -np.inf
 
     def _solve_alone(self, codes: Ints) -> tuple[Floats, Solution]:
-        model = self.engine.model
+        model = self.model
         evidence = case_evidence(model, self.observed, codes)
         if self.shared:
             propagator, options = self.shared
@@ -157,4 +160,4 @@ class _Job:
             marginals, found = family_marginals(
                 self.engine.graph_for, Problem(model.factors, evidence.weights)
             )
-        return marginals, found if found.converged else self.engine.bounded(evidence, found)
+        return marginals, found if found.converged else with_bounds(model, evidence, found)

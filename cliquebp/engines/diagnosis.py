@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, row_numbers, starts, take_rows
-from cliquebp.engines.positions import problem_of
-from cliquebp.engines.tables import Tables, is_family, require_net
+from cliquebp.engines.positions import problem_of, with_helpers_of
+from cliquebp.engines.tables import Tables, for_every_node, is_family, require_net
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.loopy.iteration import Iteration
 from cliquebp.inference.loopy.propagator import Propagator
@@ -30,6 +31,7 @@ class Asker(Protocol):
     """What these questions need of an engine."""
 
     model: Model
+    keeps_factors: bool
 
     def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution: ...
 
@@ -76,16 +78,22 @@ def information(
 
 
 def sensitivity(engine: Asker, target: Hashable, state: Hashable, evidence: Evidence) -> Tables:
+    net = require_net(engine.model, "sensitivity")
+    own = net.names.position(target)
+    position = net.names.state_position(own, state)
+    return for_every_node(engine, net, 2, partial(_slopes, engine, own, position, evidence))
+
+
+def _slopes(engine: Asker, own: int, position: int, evidence: Evidence, net: BayesNet) -> Tables:
     """∂p/∂θ = p (1 − p) (P(entry | t, e) − P(entry | not t, e)) / θ, where p = P(t | e): two runs in all.
 
     An entry of zero has a derivative too. It is read at a value so small that nothing else moves.
     """
-    net = require_net(engine.model, "sensitivity")
-    own, start, tables = net.names.position(target), net.state_start, net.factors.tables
-    position = net.names.state_position(own, state)
+    start, tables = net.state_start, net.factors.tables
     is_zero = (tables == 0) & is_family(net)[row_numbers(net.factors.table_start)]
     if is_zero.any():
         engine.solve(evidence, [own])  # Without its zeros the net could not refuse impossible evidence.
+    evidence = with_helpers_of(net.factors, engine.model, evidence)
     lifted = np.where(is_zero, max(1e-60 * tables.min(initial=1, where=tables > 0), 1e-290), tables)
     problem = problem_of(net, evidence, [own])._replace(factors=net.factors._replace(tables=lifted))
     others = evidence.weights.copy()

@@ -1,16 +1,20 @@
 """From a model and a query to the integers that the algorithms take, and from their graphs back to names."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from cliquebp.errors import ModelError
+from cliquebp.errors import ImpossibleEvidenceError, ModelError
 from cliquebp.graph.cluster_graph import ClusterGraph
+from cliquebp.inference.bounds.bracket import quick_bounds
 from cliquebp.inference.reduce.problem import Problem, barren_nodes
 from cliquebp.inference.reduce.simplify import Simplified
+from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Evidence, Likelihoods, Observations, encode
+from cliquebp.model.factors import Factors
 from cliquebp.model.grids import GridModel
 from cliquebp.model.nets import BayesNet, Model
 
@@ -42,6 +46,22 @@ def asking_for(model: Model, evidence: Evidence, targets: Sequence[int] | None) 
     """``problem_of``, where no other marginal need be right. The check of a grid reads them all."""
     problem = problem_of(model, evidence, targets)
     return problem if targets is None or isinstance(model, GridModel) else problem._replace(targets=targets)
+
+
+def with_helpers_of(factors: Factors, model: Model, evidence: Evidence) -> Evidence:
+    """The evidence for ``factors``, which stand for the model's with other helper variables."""
+    count = len(model.names)
+    helpers = np.ones(factors.cards[count:].sum())
+    return evidence._replace(weights=np.append(evidence.weights[: model.state_start[count]], helpers))
+
+
+def with_bounds(model: Model, evidence: Evidence, solution: Solution) -> Solution:
+    """``Engine.bounded``, for any model."""
+    try:
+        low, high = quick_bounds(problem_of(model, evidence, []), solution.marginals, solution.work)
+    except ImpossibleEvidenceError:
+        low = high = -math.inf
+    return replace(solution, bounds=(low, high)) if solution.converged else solution.within(low, high)
 
 
 def named_graph(model: Model, simplified: Simplified, graph: ClusterGraph) -> ClusterGraph:

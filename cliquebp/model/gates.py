@@ -47,6 +47,14 @@ class Gate:
             table[..., 1:] += before.cumsum(axis=-1)[..., :-1] * draw[:, 1:]
         return table[..., rising]
 
+    def sound_table(self) -> Floats | None:
+        """The full table, unless an entry would underflow to a false zero."""
+        try:
+            with np.errstate(under="raise"):
+                return self.table()
+        except FloatingPointError:
+            return None
+
     def links(self) -> list[Floats]:
         """The tables of a chain that takes in one parent at a time, with the highest draw so far as state.
 
@@ -129,7 +137,7 @@ def unroll(cpts: Factors, gates: Mapping[int, Gate], largest: Mapping[int, int])
     tables: list[Floats] = []
     for child, gate in gates.items():
         *parents, _ = scope = cpts.scope(child).tolist()
-        if (table := _small_table(gate, largest[child])) is not None:
+        if gate.fits(largest[child]) and (table := gate.sound_table()) is not None:
             scopes.append(scope)
             tables.append(table)
             continue
@@ -141,14 +149,3 @@ def unroll(cpts: Factors, gates: Mapping[int, Gate], largest: Mapping[int, int])
         tables += gate.links()
     cards: Ints = np.concatenate([cpts.cards, np.array(helper_cards, np.int64)])
     return cpts.take(np.flatnonzero(np.diff(cpts.table_start))).extend(Factors.of(cards, scopes, tables))
-
-
-def _small_table(gate: Gate, largest: int) -> Floats | None:
-    """The gate's table, unless it is too large or an entry would underflow to a false zero."""
-    if not gate.fits(largest):
-        return None
-    try:
-        with np.errstate(under="raise"):
-            return gate.table()
-    except FloatingPointError:
-        return None
