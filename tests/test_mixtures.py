@@ -1,9 +1,12 @@
 """Mixtures and particles against closed forms, quadrature and the Kalman filter."""
 
 import pickle
+import warnings
+from contextlib import nullcontext
 from itertools import product
 
 import numpy as np
+import pandas
 import pytest
 from gaussian_reference import posterior, prior, rational_posterior
 from numpy.testing import assert_allclose
@@ -13,6 +16,7 @@ from scipy.stats import norm
 import cliquebp as cb
 from cliquebp import GaussianNode as Normal
 from cliquebp import previous
+from cliquebp.inference.loopy.lanes import Lanes
 
 READINGS = [0.3, -0.2, np.nan, 2.5, 2.0]
 
@@ -199,6 +203,43 @@ def test_a_poor_grid_is_not_exact(points, link, fault):
         assert f"too {fault}" in post.summary
         with pytest.warns(cb.ApproximationWarning, match=fault):
             cb.JunctionTree(model).infer()
+
+
+@pytest.mark.parametrize("in_lanes", [True, False])
+@pytest.mark.parametrize("kind", [cb.JunctionTree, cb.LoopyBP, cb.AnytimeBP])
+def test_every_result_on_a_grid_has_the_same_verdict(kind, in_lanes, monkeypatch):
+    """Given x, y is N(x, 1). At x = 3 its grid ends two deviations away, and at x = 0 five."""
+    if not in_lanes:
+        monkeypatch.setattr(Lanes, "suit", staticmethod(lambda entries: False))
+    grid = np.arange(-20, 21) / 4
+    link = cb.Density(["x", "y"], lambda x, y: norm.pdf(y, x))
+    engine = kind(cb.GridModel({"x": grid, "y": grid}, [link], states={"coin": [0, 1]}))
+    frame = pandas.DataFrame({"x": [0.0, 3.0], "y": None})
+
+    def row(x):
+        return frame[frame["x"] == x]
+
+    questions = [
+        lambda x: engine.infer({"x": x}, targets=["coin"]).exact,
+        lambda x: engine.infer({"x": x}).joint(["y"]).exact,
+        lambda x: engine.infer({"x": x}, targets=["x"]).joint(["y", "coin"]).exact,
+        lambda x: engine.infer_batch(row(x), targets=["coin"]).exact.item(),
+        lambda x: engine.infer_batch(pandas.DataFrame(), {"x": [grid == x]}).exact.item(),
+        lambda x: engine.most_probable({"x": x}).exact,
+        lambda x: engine.top(2, {"x": x}, variables=["y"])[1].exact,
+        lambda x: engine.most_probable_batch(row(x)).exact.item(),
+        lambda x: engine.fill(row(x)).attrs["exact"],
+        lambda x: engine.sample(2, {"x": x}).attrs["exact"],
+        lambda x: engine.information("coin", {"x": x}).attrs["exact"],
+    ]
+    for is_exact in questions:
+        assert is_exact(0.0)
+        with (
+            pytest.warns(cb.ApproximationWarning, match="narrow") if engine.promises_exact else nullcontext()
+        ):
+            assert not is_exact(3.0)
+    with warnings.catch_warnings(action="ignore"):
+        assert engine.infer_batch(frame).exact.tolist() == [True, False]
 
 
 def test_saving_and_loading(tmp_path):

@@ -102,7 +102,7 @@ class AnytimeBP(Engine):
         self, evidence: Evidence, solution: Solution, variables: list[int]
     ) -> tuple[Floats, bool]:
         """Exact if the marginals are. Otherwise the first variable's marginal times loopy conditionals."""
-        if solution.exact:
+        if solution.exact or self.model.doubt(solution.marginals, evidence.variables):
             with suppress(TooLargeError):
                 limit = max(4 * solution.work, self.work or costs.PER_SECOND * self.seconds)
                 return JunctionTree(self.model, max_work=limit, memory=self.exact.memory).joint_table(

@@ -12,6 +12,7 @@ from cliquebp._support import memory, parallel
 from cliquebp._support.arrays import Bools, Floats, Ints
 from cliquebp.engines import assignments
 from cliquebp.engines.batch import case_evidence, in_chunks
+from cliquebp.engines.doubts import warn_of_doubts
 from cliquebp.engines.frames import encode_cases
 from cliquebp.engines.positions import encoded
 from cliquebp.errors import (
@@ -33,11 +34,12 @@ class _Rows(NamedTuple):
     upper_bound: Floats
     exact: Bools
     converged: Bools
+    doubted: Bools
 
     @classmethod
     def impossible(cls, cases: int, variables: int) -> "_Rows":
         return cls(
-            np.full((cases, variables), -1), *np.full((2, cases), -np.inf), *np.zeros((2, cases), bool)
+            np.full((cases, variables), -1), *np.full((2, cases), -np.inf), *np.zeros((3, cases), bool)
         )
 
 
@@ -105,7 +107,8 @@ def most_probable_batch(
     is_possible = rows.log_probability > -np.inf
     if count := np.count_nonzero(is_possible & ~rows.converged):
         warn(f"belief propagation did not converge on {count:,} of {len(which):,} cases", ConvergenceWarning)
-    if engine.promises_exact and (count := np.count_nonzero(is_possible & ~rows.exact)):
+    warn_of_doubts(engine, int(rows.doubted.sum()), len(which))
+    if engine.promises_exact and (count := np.count_nonzero(is_possible & ~rows.exact & ~rows.doubted)):
         warn(f"{count:,} of {len(which):,} cases are too large for an exact maximum", ApproximationWarning)
     return AssignmentBatch(model, shown, rows, cases.index)
 
@@ -128,4 +131,5 @@ def _solve(engine: assignments.Maximizer, observed: Ints, shown: list[int], sums
             mode.converged,
         )
         rows.log_probability[row], rows.upper_bound[row] = mode.log_weight, mode.upper_bound
+        rows.doubted[row] = bool(mode.doubt)
     return rows

@@ -4,11 +4,13 @@ A wide gate is a chain of helper variables, which must be summed out and not max
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
+from cliquebp.engines.doubts import Checker, doubt_of
 from cliquebp.engines.positions import problem_of, with_helpers_of
 from cliquebp.engines.results import Assignment
 from cliquebp.errors import NotFound
@@ -25,12 +27,10 @@ from cliquebp.model.nets import BayesNet, Model
 LARGEST_NOISY_TABLE = 2**21
 
 
-class Maximizer(Protocol):
+class Maximizer(Checker, Protocol):
     """What this needs of an engine."""
 
-    model: Model
     keeps_factors: bool
-    promises_exact: bool
 
     def maximize(self, factors: Factors, evidence: Evidence) -> Mode: ...
 
@@ -59,6 +59,12 @@ def top(engine: Maximizer, evidence: Evidence, count: int, variables: list[int] 
     if isinstance(model, BayesNet):
         for mode in modes:
             mode.upper_bound = max(min(mode.upper_bound, _largest_weights(model, evidence)), mode.log_weight)
+    return _checked(engine, evidence, modes)
+
+
+def _checked(engine: Maximizer, evidence: Evidence, modes: list[Mode]) -> list[Mode]:
+    if modes[0].exact and (doubt := doubt_of(engine, evidence)):
+        return [replace(mode, exact=False, doubt=doubt) if mode.exact else mode for mode in modes]
     return modes
 
 
@@ -82,7 +88,7 @@ def most_probable(engine: Maximizer, evidence: Evidence) -> Mode:
         states = _climbed(model, evidence, states)
     value = _log_weight(model, evidence, states)
     if mode.exact and not chained:
-        return Mode(states, value, True, mode.converged, mode.work, value)
+        return _checked(engine, evidence, [Mode(states, value, True, mode.converged, mode.work, value)])[0]
     bound = _largest_entries(model, evidence) if chained or mode.upper_bound == np.inf else mode.upper_bound
     return Mode(states, value, False, mode.converged, mode.work, max(bound, value), bool(chained))
 

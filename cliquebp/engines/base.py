@@ -12,6 +12,7 @@ import numpy as np
 from cliquebp._support import memory, progress
 from cliquebp._support.arrays import Floats
 from cliquebp.engines import assignments, diagnosis
+from cliquebp.engines.doubts import warn_of_doubt
 from cliquebp.engines.positions import encoded, with_bounds
 from cliquebp.engines.results import Assignment, Posterior
 from cliquebp.engines.tables import Tables
@@ -104,6 +105,7 @@ class Engine(abc.ABC):
         elif best.is_local:
             message = "a noisy gate has too many parents for an exact maximum; this one is a local maximum"
             warn(message, ApproximationWarning)
+        warn_of_doubt(self, best.doubt)
         return assignments.named(self.model, best, None)
 
     def top(
@@ -118,7 +120,8 @@ class Engine(abc.ABC):
         require_whole(1, k=k)
         wanted = None if variables is None else positions(self.model, variables)
         modes = assignments.top(self, encoded(self.model, evidence, likelihoods), int(k), wanted)
-        if self.promises_exact and not modes[-1].exact:
+        warn_of_doubt(self, modes[0].doubt)
+        if self.promises_exact and not (modes[-1].exact or modes[-1].doubt):
             message = "this maximum is too large for exact inference; it is the best that a search found"
             warn(message, ApproximationWarning)
         return [assignments.named(self.model, mode, wanted) for mode in modes]
@@ -209,8 +212,6 @@ class Engine(abc.ABC):
             frame = sample(self, int(n), query, int(seed))
         if not frame.attrs["converged"]:
             warn_unconverged([])
-        elif not frame.attrs["exact"]:
-            warn("these draws follow loopy beliefs, not the exact posterior", ApproximationWarning)
         return frame
 
     def information(

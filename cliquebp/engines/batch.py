@@ -11,7 +11,8 @@ import numpy as np
 import pandas
 
 from cliquebp._support import memory, parallel
-from cliquebp._support.arrays import Floats, Ints, take_rows
+from cliquebp._support.arrays import Bools, Floats, Ints, take_rows
+from cliquebp.engines.doubts import Checker, warn_of_doubts
 from cliquebp.engines.frames import Batch, Rows, encode_cases, encode_likelihoods
 from cliquebp.engines.positions import encoded
 from cliquebp.errors import ConvergenceWarning, ImpossibleEvidenceError, warn
@@ -22,17 +23,14 @@ from cliquebp.inference.solution import Solution
 from cliquebp.kernel.run import OutOfRange
 from cliquebp.model.evidence import Evidence, Likelihoods, positions
 from cliquebp.model.factors import fixing
+from cliquebp.model.grids import GridModel
 from cliquebp.model.nets import Model
 
 Result = TypeVar("Result")
 
 
-class Solver(Protocol):
+class Solver(Checker, Protocol):
     """What a batch needs of an engine."""
-
-    model: Model
-
-    def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution: ...
 
     def bounded(self, evidence: Evidence, solution: Solution) -> Solution: ...
 
@@ -69,6 +67,8 @@ def infer_batch(
     for result in in_chunks(job, records, job.lanes.chunk_size if job.lanes else 1, executor, threads):
         rows.put(slice(done, done := done + len(result.log_z)), result)
     warn_of_unconverged(int(np.count_nonzero((~rows.converged & (rows.log_z > -np.inf))[which])), len(which))
+    if model.is_checked:
+        warn_of_doubts(engine, int((rows.converged & ~rows.exact)[which].sum()), len(which))
     bound = partial(_bounded_log_z, job, records, threads) if rows.unbounded.any() else None
     return Batch(model, wanted, rows, which, cases.index, bound)
 
@@ -130,6 +130,8 @@ class _Job:
                 sweeps,
                 np.zeros_like(done),
             )
+            if self.engine.model.is_checked and self.lanes.is_exact:
+                rows.exact &= ~self._doubted(marginals, codes)
         else:
             rows = Rows.empty(len(codes), len(self.columns))
         for row in np.flatnonzero(rows.iterations == 0).tolist():
@@ -138,6 +140,14 @@ class _Job:
         impossible = rows.log_z == -np.inf
         rows.marginals[impossible], rows.converged[impossible], rows.exact[impossible] = np.nan, False, False
         return rows
+
+    def _doubted(self, marginals: Floats, codes: Ints) -> Bools:
+        model = self.engine.model
+        assert isinstance(model, GridModel)
+        is_given = np.zeros((len(codes), len(model.names)), bool)
+        is_given[:, self.observed] = codes >= 0
+        is_given[:, self.weighed] = True
+        return np.logical_or.reduce(np.hstack([*model.faults(marginals, is_given).values()]), axis=1)
 
     def solve_alone(self, case: np.void, bounded: bool) -> Rows:
         evidence, weights = case_evidence(self.engine.model, self.observed, case["codes"]), case["weights"]
@@ -153,7 +163,8 @@ class _Job:
             row.log_z[0] = -np.inf
             return row
         row.marginals[0], row.log_z[0] = found.marginals[self.columns], found.log_z
-        row.converged[0], row.exact[0], row.iterations[0] = found.converged, found.exact, len(found.residuals)
+        row.converged[0], row.iterations[0] = found.converged, len(found.residuals)
+        row.exact[0] = found.exact and not self.engine.model.doubt(found.marginals, evidence.variables)
         row.unbounded[0] = not (found.converged or found.bounds)
         return row
 

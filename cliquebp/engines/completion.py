@@ -11,8 +11,10 @@ from cliquebp._support import memory
 from cliquebp.engines.assignment_batch import most_probable_batch
 from cliquebp.engines.assignments import Maximizer
 from cliquebp.engines.diagnosis import Asker
+from cliquebp.engines.doubts import warn_of_doubt
 from cliquebp.engines.frames import encode_cases, impossible_rows
 from cliquebp.engines.positions import problem_of
+from cliquebp.errors import ApproximationWarning, warn
 from cliquebp.inference.questions.drawing import draw
 from cliquebp.inference.questions.families import calibrated
 from cliquebp.model.evidence import Evidence
@@ -30,7 +32,10 @@ def sample(engine: Asker, count: int, evidence: Evidence, seed: int) -> pandas.D
     columns = {v: _column(model.names.states[v], drawn[v], kinds) for v in range(len(model.variables))}
     frame = pandas.DataFrame(columns, copy=False)
     frame.columns = pandas.Index(model.variables, dtype=object, tupleize_cols=False)
-    frame.attrs.update(exact=bool(found.exact), converged=bool(found.converged))
+    if found.converged and not found.exact:
+        warn("these draws follow loopy beliefs, not the exact posterior", ApproximationWarning)
+    warn_of_doubt(engine, doubt := model.doubt(found.marginals, evidence.variables))
+    frame.attrs.update(exact=bool(found.exact) and not doubt, converged=bool(found.converged))
     return frame
 
 

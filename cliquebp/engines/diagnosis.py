@@ -9,6 +9,7 @@ import numpy as np
 
 from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, row_numbers, starts, take_rows
+from cliquebp.engines.doubts import Checker, warn_of_doubt
 from cliquebp.engines.positions import problem_of, with_helpers_of
 from cliquebp.engines.tables import Tables, for_every_node, is_family, require_net
 from cliquebp.errors import ImpossibleEvidenceError
@@ -17,23 +18,19 @@ from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.questions.families import family_marginals
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
-from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Evidence, positions
-from cliquebp.model.nets import BayesNet, Model
+from cliquebp.model.nets import BayesNet
 from cliquebp.model.tables import row_sums
 
 if TYPE_CHECKING:
     import pandas
 
 
-class Asker(Protocol):
+class Asker(Checker, Protocol):
     """What these questions need of an engine."""
 
-    model: Model
     keeps_factors: bool
-
-    def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution: ...
 
     def graph_for(self, problem: Problem, simplified: Simplified) -> tuple[Propagator, Iteration]: ...
 
@@ -54,6 +51,7 @@ def information(
     asked_start, states = take_rows(start, np.array(asked, np.int64))
     found = engine.solve(evidence, [own])
     chances, exact, converged = found.marginals[start[own] : start[own + 1]], found.exact, found.converged
+    warn_of_doubt(engine, doubt := model.doubt(found.marginals, evidence.variables))
     weights, conditionals = [], []
     for state in np.flatnonzero(chances).tolist():
         progress.report("propagating", state / len(chances))
@@ -73,7 +71,7 @@ def information(
     # Rounding must not decide between candidates that tell the same, or make one of nothing.
     bits[bits < 1e-15] = 0
     series = pandas.Series(bits, index, name="bits").iloc[np.argsort(-bits.round(13), kind="stable")]
-    series.attrs.update(exact=bool(exact), converged=bool(converged))
+    series.attrs.update(exact=bool(exact) and not doubt, converged=bool(converged))
     return series
 
 

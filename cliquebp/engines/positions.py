@@ -15,7 +15,6 @@ from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Evidence, Likelihoods, Observations, encode
 from cliquebp.model.factors import Factors
-from cliquebp.model.grids import GridModel
 from cliquebp.model.nets import BayesNet, Model
 
 
@@ -45,7 +44,7 @@ def problem_of(model: Model, evidence: Evidence, targets: Sequence[int] | None =
 def asking_for(model: Model, evidence: Evidence, targets: Sequence[int] | None) -> Problem:
     """``problem_of``, where no other marginal need be right. The check of a grid reads them all."""
     problem = problem_of(model, evidence, targets)
-    return problem if targets is None or isinstance(model, GridModel) else problem._replace(targets=targets)
+    return problem if targets is None or model.is_checked else problem._replace(targets=targets)
 
 
 def with_helpers_of(factors: Factors, model: Model, evidence: Evidence) -> Evidence:

@@ -166,7 +166,7 @@ class Posterior(Mapping[Hashable, Marginal]):
     def __init__(
         self, engine: Answerer, evidence: Evidence, solution: Solution, targets: Sequence[int] | None
     ) -> None:
-        if doubt := engine.model.doubt(solution.marginals, evidence.variables, targets):
+        if doubt := engine.model.doubt(solution.marginals, evidence.variables):
             solution = replace(solution, exact=False, error=None, method=f"{solution.method}; {doubt}")
         self.engine, self._evidence, self._solution = engine, evidence, solution
         self._names, self._bounds = engine.model.names, engine.model.state_bounds
@@ -266,6 +266,7 @@ class Posterior(Mapping[Hashable, Marginal]):
         if self._targets is not None and any(self._names.names[v] not in self._targets for v in chosen):
             solution = self.engine.solve(self._evidence, chosen)  # This query may have left them out.
         values, exact = self.engine.joint_table(self._evidence, solution, chosen)
+        exact = exact and not self.engine.model.doubt(solution.marginals, self._evidence.variables)
         return Joint(
             [self._names.names[v] for v in chosen], [self._names.states[v] for v in chosen], values, exact
         )

@@ -64,9 +64,7 @@ def for_every_node(engine: Owner, net: BayesNet, runs: int, ask: Callable[[Bayes
     found = ask(net) if found is None else found
     if omitted := found.omitted:
         shown = ", ".join(map(repr, omitted[:5])) + ", ..." * (len(omitted) > 5)
-        fault = (
-            "does not fit the engine's own graph" if engine.keeps_factors else "is too large or underflows"
-        )
+        fault = "is not in the engine's own graph" if engine.keeps_factors else "is too large or underflows"
         left = f"{counted(len(omitted), 'gate')} ({shown})"
         warn(f"the result leaves out {left} whose full table {fault}; {_ADVICE}")
     return found

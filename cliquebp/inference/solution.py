@@ -54,3 +54,4 @@ class Mode:
     work: float = 0.0
     upper_bound: float = math.inf
     is_local: bool = False  # Helper variables were maximised where they should have been summed.
+    doubt: str = ""  # Why a mode that was proved may not be that of the model that was meant.

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cliquebp._support import memory
-from cliquebp._support.arrays import Floats, Ints, row_numbers, take_rows
+from cliquebp._support.arrays import Bools, Floats, Ints, row_numbers, take_rows
 from cliquebp.errors import EvidenceError, ModelError, TooLargeError
 from cliquebp.model.evidence import positions
 from cliquebp.model.nets import MarkovNetwork
@@ -81,54 +81,64 @@ class GridModel(MarkovNetwork):
             else:
                 raise ModelError(f"expected a Density or a Factor, not {type(factor).__name__}")
         super().__init__(labels, tables)
-        self._check = check and bool(grids)
+        self.is_checked = bool(check and grids)
 
-    def doubt(self, marginals: Floats, given: Ints, targets: Sequence[int] | None) -> str:
-        if not self._check:
+    def doubt(self, marginals: Floats, given: Ints) -> str:
+        if not self.is_checked:
             return ""
-        start = self.state_start[: len(self._grids) + 1]
-        judged = ~np.isin(np.arange(len(self._grids)), given)
-        if targets is not None:
-            judged &= np.isin(np.arange(len(self._grids)), targets)
-        with np.errstate(all="ignore"):
-            density = marginals[: start[-1]] / self._cells
-            ends = np.maximum(density[start[:-1]], density[start[1:] - 1])
-            faults = {
-                "narrow": ends > _MOST_AT_AN_END * np.maximum.reduceat(density, start[:-1]),
-                "coarse": np.fmax(
-                    np.maximum.reduceat(marginals[: start[-1]], start[:-1]),
-                    self._conditional_peaks(marginals)[: len(judged)],
-                )
-                > _MOST_IN_A_CELL,
-            }
-        for fault, at_fault in faults.items():
-            if (at_fault := at_fault & judged).any():
+        is_given = np.zeros((1, len(self.names)), bool)
+        is_given[0, given] = True
+        for fault, at_fault in self.faults(marginals[None], is_given).items():
+            if at_fault.any():
                 return f"the grid of {self.variables[at_fault.argmax()]!r} is too {fault}"
         return ""
+
+    def faults(self, marginals: Floats, is_given: Bools) -> dict[str, Bools]:
+        """For each fault, the grids that have it. Every array has a row for each case.
+
+        All grids are judged, whatever was asked for: one that cuts its variable off distorts the others too.
+        """
+        count = len(self._grids)
+        first, end = self.state_start[:count], self.state_start[1 : count + 1]
+        with np.errstate(all="ignore"):
+            own = marginals[:, : end[-1]]
+            density = own / self._cells
+            ends = np.maximum(density[:, first], density[:, end - 1])
+            narrow = ends > _MOST_AT_AN_END * np.maximum.reduceat(density, first, axis=1)
+            peaks = np.fmax(
+                np.maximum.reduceat(own, first, axis=1), self._conditional_peaks(marginals)[:, :count]
+            )
+        judged = ~is_given[:, :count]
+        return {"narrow": narrow & judged, "coarse": (peaks > _MOST_IN_A_CELL) & judged}
 
     @cached_property
     def _cells(self) -> Floats:
         return np.concatenate([*map(_widths, self._grids.values())])
 
     @cached_property
-    def _strides(self) -> Ints:
-        return self.factors.strides()
+    def _lines(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The strides of the factors' slots. Then a term for each state of each slot, sorted by state: its
+        slot, its offset in the slot's table, and where each state's terms begin."""
+        factors, start = self.factors, self.state_start
+        slot_start, states = take_rows(start, factors.scopes)
+        order, strides = np.argsort(states, kind="stable"), factors.strides()
+        slots, states = row_numbers(slot_start)[order], states[order]
+        offsets = strides[slots] * (states - start[factors.scopes[slots]])
+        return strides, slots, offsets, np.searchsorted(states, np.arange(start[-1] + 1))
 
     def _conditional_peaks(self, marginals: Floats) -> Floats:
         """The largest probability of each variable, with all others at their likeliest points. A factor can
         be a ridge that falls between the points, though every marginal is broad."""
-        factors, start, strides = self.factors, self.state_start, self._strides
-        owner, marginals = row_numbers(start), np.nan_to_num(marginals)
-        is_peak = marginals == np.maximum.reduceat(marginals, start[:-1])[owner]
-        modes = np.maximum.reduceat(is_peak * (np.arange(start[-1]) - start[owner]), start[:-1])
-        slot_start, states = take_rows(start, factors.scopes)
-        slot, here = (
-            row_numbers(slot_start),
-            factors.positions_at(modes)[row_numbers(factors.scope_start)],
-        )
-        entries = here[slot] + strides[slot] * (states - (start[:-1] + modes)[owner[states]])
-        logs = np.bincount(states, np.log(factors.tables[entries]), start[-1])
-        return 1 / np.add.reduceat(np.exp(logs - np.maximum.reduceat(logs, start[:-1])[owner]), start[:-1])
+        factors, (strides, slots, offsets, term_start) = self.factors, self._lines
+        first, owner = self.state_start[:-1], row_numbers(self.state_start)
+        is_peak = marginals == np.maximum.reduceat(marginals, first, axis=1)[:, owner]
+        modes = np.maximum.reduceat(is_peak * (np.arange(len(owner)) - first[owner]), first, axis=1)
+        steps = modes[:, factors.scopes] * strides
+        here = factors.table_start[:-1] + _row_sums(steps, factors.scope_start)
+        origins = here[:, row_numbers(factors.scope_start)] - steps
+        logs = _row_sums(np.log(factors.tables[origins[:, slots] + offsets]), term_start)
+        weights = np.exp(logs - np.maximum.reduceat(logs, first, axis=1)[:, owner])
+        return 1 / np.add.reduceat(weights, first, axis=1)
 
     def nearest(self, variable: Hashable, value: float) -> float:
         """The point of a variable's grid that is nearest to ``value``: the state to give as evidence."""
@@ -187,6 +197,13 @@ def _checked_grid(name: Hashable, points: ArrayLike) -> Floats:
     if not (grid.ndim == 1 and len(grid) > 1 and np.isfinite(grid).all() and (np.diff(grid) > 0).all()):
         raise ModelError(f"the grid of {name!r} must be two or more finite numbers, each above the last")
     return grid
+
+
+def _row_sums(values: np.ndarray, start: Ints) -> np.ndarray:
+    """For each case, the sums of the rows of a ragged array. A row may be empty."""
+    sums, filled = np.zeros((len(values), len(start) - 1), values.dtype), np.diff(start) > 0
+    sums[:, filled] = np.add.reduceat(values, start[:-1][filled], axis=1)
+    return sums
 
 
 def _widths(points: Floats) -> Floats:

@@ -38,6 +38,8 @@ class Model:
     names: Variables
     factors: Factors
     fixed: Ints
+    # Whether the model stands for another, so that each answer must be checked by ``doubt``.
+    is_checked = False
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
@@ -64,7 +66,7 @@ class Model:
         for f in range(self.factors.size):
             yield Factor(self._named(self.factors.scope(f)), self.factors.table(f))
 
-    def doubt(self, marginals: Floats, given: Ints, targets: Sequence[int] | None) -> str:
+    def doubt(self, marginals: Floats, given: Ints) -> str:
         """Why these marginals, with evidence on the ``given`` variables, may not be of the model that was
         meant."""
         return ""
