@@ -42,9 +42,24 @@ def test_likelihoods_need_no_frame_and_are_read_by_label():
     np.testing.assert_allclose(batch["cloudy"]["yes"], [0.75, 0.5])
 
 
+@pytest.mark.parametrize("labels", [[0, 1, 2], list("abc"), [("a", 1), ("a", 2), ("b", 1)]])
+def test_rows_of_likelihoods_are_matched_by_label(labels):
+    engine, index = cb.JunctionTree(sprinkler()), pandas.Index(labels)
+    weights = pandas.DataFrame({"yes": [3, 1, 1], "no": [1, 1, 4]}, index)
+    for rows in [0, 1, 2], [2, 0, 2]:
+        batch = engine.infer_batch(pandas.DataFrame(index=index[rows]), {"cloudy": weights.iloc[[1, 2, 0]]})
+        np.testing.assert_allclose(batch["cloudy"]["yes"], np.array([0.75, 0.5, 0.2])[rows])
+    batch = engine.infer_batch(pandas.DataFrame(), {"rain": np.ones((3, 2)), "cloudy": weights.iloc[::-1]})
+    assert batch["cloudy"]["yes"].to_dict() == pytest.approx(dict(zip(labels, [0.75, 0.5, 0.2], strict=True)))
+
+
 @pytest.mark.parametrize(
     ("weights", "message"),
     [
+        ({"rain": pandas.DataFrame(1, [0, 1], ["no", "yes"])}, "no row a: .*to_numpy"),
+        ({"rain": pandas.DataFrame(1, ["b", "b"], ["no", "yes"])}, "two rows b"),
+        ({"rain": pandas.DataFrame(1, ["a", "b"], ["no", "no"])}, "two columns"),
+        ({"rain": pandas.DataFrame(1, ["a", "b"], ["no", "hail"])}, "no state 'hail'"),
         ({"rain": [[1, 1]]}, r"shape \(2, 2\), not \(1, 2\)"),
         ({"rain": [[1, 1], [np.nan, 1]]}, "row b: the likelihood of 'rain'"),
         ({"rain": "high"}, "numbers"),

@@ -307,3 +307,12 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     assert main(["track", "hmm.json", "o.csv"]) == 1 and "'day'" in (error := capsys.readouterr().err)
     assert "--index" in error
     assert main(["infer", "hmm.json"]) == 1 and "cliquebp track" in capsys.readouterr().err
+
+
+def test_series_of_readings_are_matched_by_label():
+    nodes = [cb.GaussianNode("x"), cb.GaussianNode("y"), cb.GaussianNode("z", parents={"x": 1, "y": 10})]
+    net, x = cb.DynamicNet(nodes, nodes), pandas.Series([1.0, 2.0, 3.0], list("abc"))
+    run = net.smooth({"x": x, "y": x.iloc[::-1]})
+    assert run["z"].iloc[:, 0].to_dict() == pytest.approx({"a": 11, "b": 22, "c": 33})
+    with pytest.raises(cb.EvidenceError, match="'y' have no row a"):
+        net.smooth({"x": x, "y": x.reset_index(drop=True)})

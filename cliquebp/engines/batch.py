@@ -13,7 +13,7 @@ import pandas
 from cliquebp._support import memory, parallel
 from cliquebp._support.arrays import Bools, Floats, Ints, take_rows
 from cliquebp.engines.doubts import Checker, warn_of_doubts
-from cliquebp.engines.frames import Batch, Rows, encode_cases, encode_likelihoods
+from cliquebp.engines.frames import Batch, Rows, encode_cases, encode_likelihoods, with_rows_for
 from cliquebp.engines.positions import encoded
 from cliquebp.errors import ConvergenceWarning, ImpossibleEvidenceError, warn
 from cliquebp.inference.loopy.iteration import Iteration
@@ -49,9 +49,8 @@ def infer_batch(
 ) -> Batch:
     model, threads = engine.model, parallel.thread_count(threads)
     encoded(model, None)
+    cases = with_rows_for(likelihoods, cases)
     weighed, weights = encode_likelihoods(model, likelihoods, cases)
-    if weighed and cases.shape == (0, 0):
-        cases = pandas.DataFrame(index=pandas.RangeIndex(len(weights)))
     observed, distinct, which = encode_cases(model, cases)
     if weighed:  # Rows with the same cells now differ.
         distinct, which = distinct[which], np.arange(len(which))

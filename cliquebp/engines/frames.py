@@ -1,6 +1,7 @@
 """Frames of cases in, and frames of marginals out."""
 
 import html
+import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ import pandas
 from cliquebp._support.arrays import Bools, Floats, Ints
 from cliquebp._support.tabular import counted
 from cliquebp.errors import EvidenceError, ImpossibleEvidenceError
-from cliquebp.model.cases import column_states, column_variable
+from cliquebp.model.cases import column_states, column_variable, in_order_of
 from cliquebp.model.evidence import Likelihoods, positions
 from cliquebp.model.nets import Model
 
@@ -66,11 +67,21 @@ def encode_cases(model: Model, cases: pandas.DataFrame) -> tuple[list[int], Ints
     return variables, codes.T[examples], which
 
 
+def with_rows_for(likelihoods: Likelihoods | None, cases: pandas.DataFrame) -> pandas.DataFrame:
+    """An empty frame of cases takes its rows from the likelihoods: from the first frame, if there is one."""
+    _require_frame(cases)
+    if cases.shape != (0, 0) or not (isinstance(likelihoods, Mapping) and likelihoods):
+        return cases
+    for values in likelihoods.values():
+        if isinstance(values, pandas.DataFrame):
+            return pandas.DataFrame(index=values.index)
+    return pandas.DataFrame(index=pandas.RangeIndex(operator.length_hint(next(iter(likelihoods.values())))))
+
+
 def encode_likelihoods(
     model: Model, likelihoods: Likelihoods | None, cases: pandas.DataFrame
 ) -> tuple[list[int], Floats]:
-    """The variables, and for each case a weight for each of their states. An empty frame fits any number."""
-    _require_frame(cases)
+    """The variables, and for each case a weight for each of their states."""
     if not isinstance(likelihoods, Mapping | None):
         raise EvidenceError(
             f"give likelihoods as a mapping from variables, not as {type(likelihoods).__name__}"
@@ -78,21 +89,23 @@ def encode_likelihoods(
     if not likelihoods:
         return [], np.empty((0, 0))
     variables, parts = positions(model, list(likelihoods)), []
-    count = None if cases.shape == (0, 0) else len(cases)
     for v, (name, values) in zip(variables, likelihoods.items(), strict=True):
         states = model.names.states[v]
-        if isinstance(values, pandas.DataFrame):  # Its columns are labels, never positions.
+        if isinstance(values, pandas.DataFrame):  # Its rows and columns are labels, never positions.
             order = [model.names.state_position(v, label) for label in values.columns]
-            values = values.iloc[:, np.argsort(order)] if len(set(order)) == len(order) else None
+            if len(set(order)) < len(order):
+                raise EvidenceError(f"the likelihoods of {name!r} have two columns for one state")
+            values = in_order_of(cases.index, values, f"the likelihoods of {name!r}").iloc[
+                :, np.argsort(order)
+            ]
         try:
             weights = np.asarray(values, np.float64)
         except (TypeError, ValueError):
             weights = np.empty(0)
-        count = len(weights) if count is None and weights.ndim else count
-        if weights.shape != (count, len(states)):
+        if weights.shape != (len(cases), len(states)):
             raise EvidenceError(
                 f"the likelihoods of {name!r} need a row of numbers for each case and a column for each of "
-                f"its states: shape {(count, len(states))}, not {weights.shape}"
+                f"its states: shape {(len(cases), len(states))}, not {weights.shape}"
             )
         parts.append(weights)
     joined = np.concatenate(parts, axis=1)
@@ -100,7 +113,7 @@ def encode_likelihoods(
         for name, weights in zip(likelihoods, parts, strict=True):
             for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)).all(axis=1))[:1]:
                 raise EvidenceError(
-                    f"row {cases.index[row] if len(cases) else row}: the likelihood of {name!r} must be "
+                    f"row {cases.index[row]}: the likelihood of {name!r} must be "
                     f"finite and not negative, not {weights[row]}"
                 )
     return variables, joined

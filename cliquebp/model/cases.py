@@ -64,3 +64,17 @@ def column_states(model: Model, variable: Hashable, cells: "pandas.Series") -> I
     if any(map(is_missing, model.states(variable))):  # None, NaN and NA all have the code -1.
         states[codes < 0] = [cell_state(model, variable, cell) for cell in cells[codes < 0]]
     return states
+
+
+def in_order_of(index: "pandas.Index", labelled: Any, what: str) -> Any:
+    """The rows of a frame or a series that have the labels in ``index``."""
+    if labelled.index.equals(index):
+        return labelled
+    advice = "rows are matched by label; to match them by position, give .to_numpy()"
+    if not labelled.index.is_unique:
+        raise EvidenceError(
+            f"{what} have two rows {labelled.index[labelled.index.duplicated()][0]}: {advice}"
+        )
+    if ((rows := labelled.index.to_flat_index().get_indexer(index.to_flat_index())) < 0).any():
+        raise EvidenceError(f"{what} have no row {index[rows.argmin()]}: {advice}")
+    return labelled.iloc[rows]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cliquebp.errors import EvidenceError
-from cliquebp.model.cases import cell_state, column_states, column_variable, is_gap
+from cliquebp.model.cases import cell_state, column_states, column_variable, in_order_of, is_gap
 from cliquebp.model.evidence import entries
 from cliquebp.model.gaussian import as_readings
 from cliquebp.model.slices import Slices
@@ -31,7 +31,8 @@ def read(slices: Slices, given: "pandas.DataFrame | Mapping[Any, Any]") -> tuple
         raise EvidenceError(
             f"give the readings as a frame or a mapping from variables, not as {type(given).__name__}"
         )
-    index = given.index if isinstance(given, pandas.DataFrame) else None
+    labelled = pandas.Series | pandas.DataFrame
+    index = next((x.index for x in [given, *dict(given.items()).values()] if isinstance(x, labelled)), None)
     columns: dict[int, np.ndarray] = {}
     taken: set[tuple[int, int | None]] = set()
     for label, cells in given.items():
@@ -39,9 +40,11 @@ def read(slices: Slices, given: "pandas.DataFrame | Mapping[Any, Any]") -> tuple
         if isinstance(cells, str) or not hasattr(cells, "__len__"):
             raise EvidenceError(f"give {label!r} a reading for each step, not {cells!r}")
         if index is None:
-            index = cells.index if isinstance(cells, pandas.Series) else pandas.RangeIndex(len(cells))
+            index = pandas.RangeIndex(len(cells))
         if len(cells) != len(index):
             raise EvidenceError(f"{label!r} has {len(cells):,} steps, and other readings have {len(index):,}")
+        if isinstance(cells, labelled):
+            cells = in_order_of(index, cells, f"the readings of {label!r}")
         if taken & {(v, component), (v, None)} or (component is None and v in columns):
             raise EvidenceError(f"there are two columns for {label!r}")
         taken.add((v, component))
