@@ -13,6 +13,7 @@ from cliquebp.graph.sweeps import forward_pass
 from cliquebp.inference.continuous import update
 from cliquebp.inference.continuous.conditionals import conditioned
 from cliquebp.inference.continuous.dense import LOG_TWO_PI
+from cliquebp.inference.continuous.exact_links import ExactLinks
 from cliquebp.inference.continuous.moments import Moments, band_starts
 from cliquebp.inference.continuous.passes import SINGULAR
 from cliquebp.inference.continuous.tree import in_scalars
@@ -47,10 +48,13 @@ class GaussianLoops:
         self._keys = keys[self._ranked]
         forward = forward_pass(graph.cluster_scopes.size, graph.ends)[0]
         self.sweep = np.concatenate([forward, forward[::-1] ^ 1])
+        self._links = ExactLinks(model) if isinstance(model, GaussianNet) else None
 
     def begin(self, readings: Floats) -> tuple[update.Layout, Floats, Callable[[Floats], float]]:
         """Before any message: the layout, the potentials, and the log of the model's weight, given its
         mean."""
+        if self._links:
+            self._links.require_possible(readings)
         if isinstance(self.model, GaussianField):
             potentials, diagonal, log_weight = self._of_field(self.model, readings)
         else:
