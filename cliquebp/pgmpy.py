@@ -24,7 +24,7 @@ from cliquebp.engines.loopy import LoopyBP
 from cliquebp.engines.results import Posterior
 from cliquebp.errors import EvidenceError, ModelError, OptionError, TooLargeError
 from cliquebp.model.cases import column_variable
-from cliquebp.model.conversion import from_pgmpy
+from cliquebp.model.conversion import as_model
 from cliquebp.model.evidence import Observations, encode, positions
 from cliquebp.model.nets import BayesNet, MarkovNetwork, Model
 from cliquebp.model.nodes import Factor
@@ -348,7 +348,7 @@ def _converted(model: Any) -> Model:
     if isinstance(model, models.JunctionTree):
         tree, model = model, models.DiscreteMarkovNetwork()
         model.factors = tree.factors
-    return model if isinstance(model, Model) else from_pgmpy(model)
+    return as_model(model)
 
 
 def _checked(

@@ -1,6 +1,7 @@
 """Gaussian nets and fields against dense linear algebra."""
 
 import pickle
+import warnings
 from itertools import accumulate
 
 import numpy as np
@@ -117,6 +118,26 @@ def test_evidence_against_an_exact_link_is_impossible():
         engine.infer({"x": 0.1, "y": 0.31})
 
 
+@pytest.mark.parametrize("graph", ["clique", "bethe"])
+def test_loops_do_not_hide_evidence_against_exact_links(graph):
+    """e = d, f = b + c, g = b − c, and the two components of v are equal."""
+    diamond = [Normal("a"), *(Normal(x, parents={"a": 1}) for x in "bc"), Normal("d", 0, 1, {"b": 1, "c": 1})]
+    links = [Normal("e", 0, 0, {"d": 1}), Normal("v", 0, np.ones((2, 2)), {"a": [1, 1]})]
+    links += [Normal("f", 0, 0, {"b": 1, "c": 1}), Normal("g", 0, 0, {"b": 1, "c": -1})]
+    engine = cb.LoopyBP(cb.GaussianNet(links + diamond), graph, max_iterations=5)
+    assert engine.graph.loops
+    for possible, change in [
+        ({"d": 1, "e": 1}, {"e": 2}),
+        ({"f": 0.3, "g": -0.1, "b": 0.1}, {"b": 0.1001}),
+        ({"v": [3, 3]}, {"v": [3, 4]}),
+    ]:
+        with warnings.catch_warnings(action="ignore", category=cb.ConvergenceWarning):
+            post = engine.infer(possible)
+        assert all(np.all(post[name].mean() == value) for name, value in possible.items())
+        with pytest.raises(cb.ImpossibleEvidenceError):
+            engine.infer(possible | change)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_fields(seed):
     rng = np.random.default_rng(seed)
@@ -226,6 +247,16 @@ def test_pgmpy():
     joint = cb.JunctionTree(model).infer().joint(list(networkx.topological_sort(model)))
     assert_allclose(joint.mean(), mean, atol=1e-6)
     assert_allclose(joint.covariance(), covariance, atol=1e-6)
+
+
+def test_to_pgmpy():
+    theirs = cb.to_pgmpy(cb.GaussianNet([Normal("y", 1, 4, {"x": 3}), Normal("x", 2, 9)]))
+    assert theirs.check_model()
+    mean, covariance = theirs.to_joint_gaussian()
+    assert_allclose(mean, [2, 7])
+    assert_allclose(covariance, [[9, 27], [27, 85]])
+    with pytest.raises(cb.ModelError, match="'v' is a vector"):
+        cb.to_pgmpy(cb.GaussianNet([Normal("v", [0, 0])]))
 
 
 @pytest.mark.parametrize("steps", [20, 150])

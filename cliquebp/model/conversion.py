@@ -156,19 +156,26 @@ def _aligned(names: Variables, factor: Any, owner: str) -> tuple[list[int], Floa
     return scope, table
 
 
-def to_pgmpy(model: Model, *, drop_observed: bool = False) -> Any:
-    """A ``DiscreteBayesianNetwork`` for a Bayes net, else a ``DiscreteMarkovNetwork``.
+def to_pgmpy(model: Model | GaussianNet, *, drop_observed: bool = False) -> Any:
+    """A ``DiscreteBayesianNetwork``, a ``DiscreteMarkovNetwork`` or a ``LinearGaussianBayesianNetwork``.
 
     Gates become full tables and hidden nodes ordinary ones. pgmpy's models hold no evidence, so a model that
     has some is refused unless ``drop_observed`` is set: pass ``model.observed`` with each query then.
     """
-    if not drop_observed and model.observed:
+    if not isinstance(model, Model | GaussianNet):
+        advice = "; unroll() makes an ordinary net of it" * isinstance(model, Slices)
+        raise ModelError(
+            f"to_pgmpy takes a BayesNet, MarkovNetwork or GaussianNet, not a {type(model).__name__}{advice}"
+        )
+    if isinstance(model, Model) and not drop_observed and model.observed:
         raise ModelError(
             "a pgmpy model cannot hold built-in evidence; "
             "use drop_observed=True, and pass the model's .observed as evidence with each query"
         )
     if None in model.names.positions:
         raise ModelError("pgmpy cannot have a variable named None")
+    if isinstance(model, GaussianNet):
+        return _to_linear_gaussian(model)
     return _to_bayesian_network(model) if isinstance(model, BayesNet) else _to_markov_network(model)
 
 
@@ -190,6 +197,22 @@ def _to_bayesian_network(net: BayesNet) -> Any:
         # pgmpy's add_edge searches for a cycle and add_cpds for a duplicate: quadratic, and not needed here.
         networkx.DiGraph.add_edges_from(result, [(parent, name) for parent in parents], weight=None)
         result.cpds.append(TabularCPD(name, width, table.reshape(-1, width).T.copy(), parents, cards, labels))
+    return result
+
+
+def _to_linear_gaussian(net: GaussianNet) -> Any:
+    import networkx
+    from pgmpy.factors.continuous import LinearGaussianCPD
+    from pgmpy.models import LinearGaussianBayesianNetwork
+
+    result = LinearGaussianBayesianNetwork()
+    result.add_nodes_from(net.variables)
+    for node in net.nodes():
+        if np.size(node.mean) > 1:
+            raise ModelError(f"{node.name!r} is a vector, and pgmpy's Gaussian nodes are single numbers")
+        variance, *beta = (np.asarray(x).item() for x in [node.covariance, node.mean, *node.parents.values()])
+        networkx.DiGraph.add_edges_from(result, [(parent, node.name) for parent in node.parents], weight=None)
+        result.cpds.append(LinearGaussianCPD(node.name, beta, variance**0.5, list(node.parents)))
     return result
 
 

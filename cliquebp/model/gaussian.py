@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from cliquebp._support.arrays import Floats, Ints, ragged, starts
 from cliquebp.errors import EvidenceError, ModelError
 from cliquebp.model.evidence import Observations, entries
-from cliquebp.model.nets import parents_first, scope_of
+from cliquebp.model.nets import node_list, parents_first, scope_of
 from cliquebp.model.variables import Variables, is_missing
 
 Shape = tuple[int, ...]
@@ -81,7 +81,7 @@ class GaussianNet(GaussianModel):
     """
 
     def __init__(self, nodes: Iterable[GaussianNode]) -> None:
-        given = list(nodes)
+        given = node_list(nodes)
         for node in given:
             if not isinstance(node, GaussianNode):
                 raise ModelError(f"a Gaussian net is built from GaussianNodes, not {type(node).__name__}")

@@ -7,7 +7,7 @@ from typing import Any
 
 from cliquebp.errors import ModelError
 from cliquebp.model.gaussian import GaussianNet, GaussianNode
-from cliquebp.model.nets import BayesNet, scope_of
+from cliquebp.model.nets import BayesNet, node_list, scope_of
 from cliquebp.model.nodes import AnyNode
 from cliquebp.model.variables import Variables
 
@@ -49,7 +49,7 @@ class HybridNet:
     """
 
     def __init__(self, nodes: Iterable[Any]) -> None:
-        self._nodes = list(nodes)
+        self._nodes = node_list(nodes)
         self._gaussian = [node for node in self._nodes if isinstance(node, GaussianNode | Switch)]
         discrete = [node for node in self._nodes if isinstance(node, AnyNode)]
         if not (discrete and self._gaussian) or len(discrete) + len(self._gaussian) < len(self._nodes):

@@ -188,7 +188,7 @@ class BayesNet(Model):
         observed: Mapping[Hashable, Hashable] | None = None,
         hidden: Iterable[Hashable] = (),
     ) -> None:
-        nodes = list(nodes)
+        nodes = node_list(nodes)
         for node in nodes:
             if not isinstance(node, AnyNode):
                 raise ModelError(f"a Bayes net is built from nodes, not from {type(node).__name__}")
@@ -306,6 +306,14 @@ class BayesNet(Model):
         start, scopes = self.cpts.scope_start.tolist(), self.cpts.scopes.tolist()
         parents = {v: scopes[start[v] : start[v + 1] - 1] for v in range(len(self.names))}
         parents_first(self.names, parents)
+
+
+def node_list(nodes: Iterable[Any]) -> list[Any]:
+    try:
+        each = iter(nodes)
+    except TypeError:
+        raise ModelError(f"a net is built from a list of nodes, not from a {type(nodes).__name__}") from None
+    return list(each)
 
 
 def parents_first(names: Variables, parents: Mapping[int, Sequence[int]]) -> list[int]:

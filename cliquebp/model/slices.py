@@ -13,7 +13,7 @@ from cliquebp.errors import ModelError, choices, require_whole
 from cliquebp.model.functions import FunctionNet, FunctionNode
 from cliquebp.model.gaussian import GaussianNet, GaussianNode, Shape
 from cliquebp.model.hybrid import HybridNet, Switch
-from cliquebp.model.nets import BayesNet
+from cliquebp.model.nets import BayesNet, node_list
 from cliquebp.model.nodes import AnyNode, Node
 from cliquebp.model.variables import Variables
 
@@ -35,7 +35,7 @@ class Slices:
     ``interface``: those whose previous value matters. The roots' own distributions mean nothing."""
 
     def __init__(self, first: Iterable[Any], step: Iterable[Any]) -> None:
-        first, step = list(first), list(step)
+        first, step = node_list(first), node_list(step)
         for node in first + step:
             if not isinstance(node, AnyNode | GaussianNode | Switch | FunctionNode):
                 raise ModelError(f"a dynamic net is built from nodes, not from {type(node).__name__}")

@@ -28,9 +28,12 @@ _ROUNDING = 1e-13
 
 def residuals(results: Posterior | GaussianPosterior | Mapping[Any, Any]) -> "Figure":
     """The residual after each sweep, of one result or of several by label."""
-    named: Mapping[Any, Any] = (
-        {results.method: results} if isinstance(results, Posterior | GaussianPosterior) else results
-    )
+    kinds = Posterior | GaussianPosterior
+    named: Any = {results.method: results} if isinstance(results, kinds) else results
+    if not (isinstance(named, Mapping) and named and all(hasattr(x, "residuals") for x in named.values())):
+        raise OptionError(
+            f"expected a result that has residuals, or several by label, not this {type(results).__name__}"
+        )
     figure, (axes,) = canvas.charts()
     for post, style in zip(named.values(), _styles(), strict=False):
         sweeps = np.arange(1, post.iterations + 1)
@@ -133,7 +136,7 @@ def require_comparison(given: object) -> Comparison:
 
 def _settings(table: "pandas.DataFrame") -> dict[str, "pandas.DataFrame"]:
     """An experiment's finished runs for each setting, named by what differs between the settings."""
-    if "converged" not in table or (done := table.dropna(subset="converged")).empty:
+    if "converged" not in getattr(table, "columns", ()) or (done := table.dropna(subset="converged")).empty:
         raise OptionError("expected the table of an experiment, with a run that did not fail")
     parts = done[["graph", "schedule", "options"]].astype(object).fillna("").astype(str)
     parts["damping"] = [f"damping {'auto' if np.isnan(d) else d}" for d in done["damping"]]

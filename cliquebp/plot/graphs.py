@@ -8,6 +8,7 @@ from cliquebp._support.arrays import Floats
 from cliquebp._support.tabular import count, counted
 from cliquebp.engines.exact import JunctionTree
 from cliquebp.engines.loopy import LoopyBP
+from cliquebp.errors import OptionError
 from cliquebp.graph.cluster_graph import ClusterGraph
 from cliquebp.lab.description import planned_tree
 from cliquebp.model.conversion import as_model
@@ -48,6 +49,8 @@ def network(model: Model | Any, evidence: Observations | None = None) -> "Figure
 
 def cluster_graph(graph: ClusterGraph) -> "Figure":
     """One graph, such as ``engine.graph``, with the separators on its edges."""
+    if not isinstance(graph, ClusterGraph):
+        raise OptionError(f"expected a cluster graph, such as an engine's .graph, not {type(graph).__name__}")
     if not _is_small(graph):
         return _summary({"Cluster graph": graph})
     return draw([_diagram("Cluster graph", graph, PLAIN)])

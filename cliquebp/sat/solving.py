@@ -14,7 +14,7 @@ from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, ModelError, 
 from cliquebp.inference.reduce.clauses import Clauses, literals_of
 from cliquebp.model.cnf import SatNet, sat_net
 from cliquebp.model.evidence import Evidence, Observations, encode
-from cliquebp.model.nets import Model
+from cliquebp.model.variables import Variables
 from cliquebp.sat import encoding
 from cliquebp.sat.counting import NOTHING, Count, count
 from cliquebp.sat.deciding import Decision, decide
@@ -45,7 +45,7 @@ def solve_sat(
 def _as_sat_net(formula: SatNet | Iterable[Iterable[int]]) -> SatNet:
     if isinstance(formula, SatNet):
         return formula
-    if isinstance(formula, Model):
+    if isinstance(getattr(formula, "names", None), Variables):
         raise ModelError("this model is not a formula; load a DIMACS file (.cnf) or give a list of clauses")
     if isinstance(formula, str) or hasattr(formula, "__fspath__"):
         raise ModelError(

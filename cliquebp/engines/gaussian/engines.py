@@ -4,10 +4,10 @@ import abc
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from cliquebp._support.arrays import Floats
-from cliquebp.engines.base import warn_unconverged
+from cliquebp.engines.base import Engine, warn_unconverged
 from cliquebp.engines.gaussian.results import GaussianPosterior
 from cliquebp.errors import ConvergenceWarning, DivergenceError, OptionError, choices, positive, warn
 from cliquebp.graph.cliques import clique_graph
@@ -25,7 +25,18 @@ _BUILDERS = {"clique": clique_graph, "bethe": bethe_graph}
 _AIM = 1e-10
 
 
-class GaussianEngine(abc.ABC):
+class InferOnly:
+    """Explains why the other questions of the discrete engines are missing."""
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            is_question = not name.startswith("_") and hasattr(Engine, name)
+            reason = ": that is for discrete models, and this one takes infer()" * is_question
+            raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}")
+
+
+class GaussianEngine(InferOnly, abc.ABC):
     """Built once for a model and asked many times. A query changes nothing."""
 
     model: GaussianModel

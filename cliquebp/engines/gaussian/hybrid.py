@@ -11,6 +11,7 @@ from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, read_only
 from cliquebp._support.tabular import counted, printable
 from cliquebp.engines.base import Engine
+from cliquebp.engines.gaussian.engines import InferOnly
 from cliquebp.engines.gaussian.results import Gaussian, GaussianPosterior
 from cliquebp.engines.results import PRINTED_ROWS, Marginal, Posterior, titled
 from cliquebp.errors import EvidenceError, ImpossibleEvidenceError, TooLargeError
@@ -94,7 +95,7 @@ class HybridPosterior(Mapping[Hashable, Marginal | Mixture]):
         )
 
 
-class HybridJunctionTree:
+class HybridJunctionTree(InferOnly):
     """``discrete`` is an exact engine on the net's discrete part."""
 
     def __init__(self, model: HybridNet, discrete: Engine) -> None:
