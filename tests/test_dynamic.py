@@ -160,6 +160,21 @@ def test_a_wide_interface_is_approximate_and_says_so(monkeypatch):
         assert_allclose(result[1].iloc[3], truth, atol=0.02)
 
 
+def test_unconverged_smoothing_keeps_its_log_evidence_within_bounds(monkeypatch):
+    """On a chain this short the bounds meet, and one sweep's own estimate is off."""
+    monkeypatch.setattr(joint_states, "_MOST_STATES", 0)
+    monkeypatch.setattr(factored, "JunctionTree", lambda model, max_work: cb.LoopyBP(model, max_iterations=1))
+    causes = [{previous(v): 0.9, previous((v + 1) % 3): 0.7} for v in range(3)]
+    first = [cb.Node(v, [0, 1], [0.7, 0.3]) for v in range(3)]
+    step = [cb.NoisyOr(v, own, leak=0.1, states=[0, 1], on=1) for v, own in enumerate(causes)]
+    chain, readings = cb.DynamicNet(first, step), np.full((3, 3), np.nan)
+    readings[-1] = 1
+    with pytest.warns(cb.ConvergenceWarning):
+        run = chain.smooth(pandas.DataFrame(readings))
+    assert not run.converged
+    assert run.log_evidence == pytest.approx(math.log(joint_of(chain, readings).sum()))
+
+
 def random_gaussian(rng, singular):
     sizes = rng.integers(1, 3, 3)
 
