@@ -160,6 +160,21 @@ def test_a_wide_interface_is_approximate_and_says_so(monkeypatch):
         assert_allclose(result[1].iloc[3], truth, atol=0.02)
 
 
+def test_unconverged_smoothing_keeps_its_log_evidence_within_bounds(monkeypatch):
+    """On a chain this short the bounds meet, and one sweep's own estimate is off."""
+    monkeypatch.setattr(joint_states, "_MOST_STATES", 0)
+    monkeypatch.setattr(factored, "JunctionTree", lambda model, max_work: cb.LoopyBP(model, max_iterations=1))
+    causes = [{previous(v): 0.9, previous((v + 1) % 3): 0.7} for v in range(3)]
+    first = [cb.Node(v, [0, 1], [0.7, 0.3]) for v in range(3)]
+    step = [cb.NoisyOr(v, own, leak=0.1, states=[0, 1], on=1) for v, own in enumerate(causes)]
+    chain, readings = cb.DynamicNet(first, step), np.full((3, 3), np.nan)
+    readings[-1] = 1
+    with pytest.warns(cb.ConvergenceWarning):
+        run = chain.smooth(pandas.DataFrame(readings))
+    assert not run.converged
+    assert run.log_evidence == pytest.approx(math.log(joint_of(chain, readings).sum()))
+
+
 def random_gaussian(rng, singular):
     sizes = rng.integers(1, 3, 3)
 
@@ -307,3 +322,12 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     assert main(["track", "hmm.json", "o.csv"]) == 1 and "'day'" in (error := capsys.readouterr().err)
     assert "--index" in error
     assert main(["infer", "hmm.json"]) == 1 and "cliquebp track" in capsys.readouterr().err
+
+
+def test_series_of_readings_are_matched_by_label():
+    nodes = [cb.GaussianNode("x"), cb.GaussianNode("y"), cb.GaussianNode("z", parents={"x": 1, "y": 10})]
+    net, x = cb.DynamicNet(nodes, nodes), pandas.Series([1.0, 2.0, 3.0], list("abc"))
+    run = net.smooth({"x": x, "y": x.iloc[::-1]})
+    assert run["z"].iloc[:, 0].to_dict() == pytest.approx({"a": 11, "b": 22, "c": 33})
+    with pytest.raises(cb.EvidenceError, match="'y' have no row a"):
+        net.smooth({"x": x, "y": x.reset_index(drop=True)})

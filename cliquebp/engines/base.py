@@ -5,7 +5,6 @@ import math
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,8 @@ import numpy as np
 from cliquebp._support import memory, progress
 from cliquebp._support.arrays import Floats
 from cliquebp.engines import assignments, diagnosis
-from cliquebp.engines.positions import encoded, problem_of
+from cliquebp.engines.doubts import warn_of_doubt
+from cliquebp.engines.positions import encoded, with_bounds
 from cliquebp.engines.results import Assignment, Posterior
 from cliquebp.engines.tables import Tables
 from cliquebp.errors import (
@@ -26,7 +26,6 @@ from cliquebp.errors import (
 )
 from cliquebp.inference.anytime.budget import Budget
 from cliquebp.inference.best.search import Goal, Search
-from cliquebp.inference.bounds.bracket import quick_bounds
 from cliquebp.inference.exact.solver import Exact
 from cliquebp.inference.loopy.iteration import Iteration
 from cliquebp.inference.loopy.propagator import Propagator
@@ -106,6 +105,7 @@ class Engine(abc.ABC):
         elif best.is_local:
             message = "a noisy gate has too many parents for an exact maximum; this one is a local maximum"
             warn(message, ApproximationWarning)
+        warn_of_doubt(self, best.doubt)
         return assignments.named(self.model, best, None)
 
     def top(
@@ -120,7 +120,8 @@ class Engine(abc.ABC):
         require_whole(1, k=k)
         wanted = None if variables is None else positions(self.model, variables)
         modes = assignments.top(self, encoded(self.model, evidence, likelihoods), int(k), wanted)
-        if self.promises_exact and not modes[-1].exact:
+        warn_of_doubt(self, modes[0].doubt)
+        if self.promises_exact and not (modes[-1].exact or modes[-1].doubt):
             message = "this maximum is too large for exact inference; it is the best that a search found"
             warn(message, ApproximationWarning)
         return [assignments.named(self.model, mode, wanted) for mode in modes]
@@ -211,8 +212,6 @@ class Engine(abc.ABC):
             frame = sample(self, int(n), query, int(seed))
         if not frame.attrs["converged"]:
             warn_unconverged([])
-        elif not frame.attrs["exact"]:
-            warn("these draws follow loopy beliefs, not the exact posterior", ApproximationWarning)
         return frame
 
     def information(
@@ -277,11 +276,7 @@ class Engine(abc.ABC):
     def bounded(self, evidence: Evidence, solution: Solution) -> Solution:
         """With bounds on ln Z, for about the work of the solution again. If it has not converged, its own
         estimate is moved in between them."""
-        try:
-            low, high = quick_bounds(problem_of(self.model, evidence, []), solution.marginals, solution.work)
-        except ImpossibleEvidenceError:
-            low = high = -math.inf
-        return replace(solution, bounds=(low, high)) if solution.converged else solution.within(low, high)
+        return with_bounds(self.model, evidence, solution)
 
     def fixed_graph(
         self, observed: Sequence[int], targets: Sequence[int]

@@ -2,36 +2,35 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from cliquebp._support import progress
 from cliquebp._support.arrays import Floats, row_numbers, starts, take_rows
-from cliquebp.engines.positions import problem_of
-from cliquebp.engines.tables import Tables, is_family, require_net
+from cliquebp.engines.doubts import Checker, warn_of_doubt
+from cliquebp.engines.positions import problem_of, with_helpers_of
+from cliquebp.engines.tables import Tables, for_every_node, is_family, require_net
 from cliquebp.errors import ImpossibleEvidenceError
 from cliquebp.inference.loopy.iteration import Iteration
 from cliquebp.inference.loopy.propagator import Propagator
 from cliquebp.inference.questions.families import family_marginals
 from cliquebp.inference.reduce.problem import Problem
 from cliquebp.inference.reduce.simplify import Simplified
-from cliquebp.inference.solution import Solution
 from cliquebp.kernel.arithmetic import wide
 from cliquebp.model.evidence import Evidence, positions
-from cliquebp.model.nets import BayesNet, Model
+from cliquebp.model.nets import BayesNet
 from cliquebp.model.tables import row_sums
 
 if TYPE_CHECKING:
     import pandas
 
 
-class Asker(Protocol):
+class Asker(Checker, Protocol):
     """What these questions need of an engine."""
 
-    model: Model
-
-    def solve(self, evidence: Evidence, targets: Sequence[int] | None) -> Solution: ...
+    keeps_factors: bool
 
     def graph_for(self, problem: Problem, simplified: Simplified) -> tuple[Propagator, Iteration]: ...
 
@@ -52,6 +51,7 @@ def information(
     asked_start, states = take_rows(start, np.array(asked, np.int64))
     found = engine.solve(evidence, [own])
     chances, exact, converged = found.marginals[start[own] : start[own + 1]], found.exact, found.converged
+    warn_of_doubt(engine, doubt := model.doubt(found.marginals, evidence.variables))
     weights, conditionals = [], []
     for state in np.flatnonzero(chances).tolist():
         progress.report("propagating", state / len(chances))
@@ -71,21 +71,27 @@ def information(
     # Rounding must not decide between candidates that tell the same, or make one of nothing.
     bits[bits < 1e-15] = 0
     series = pandas.Series(bits, index, name="bits").iloc[np.argsort(-bits.round(13), kind="stable")]
-    series.attrs.update(exact=bool(exact), converged=bool(converged))
+    series.attrs.update(exact=bool(exact) and not doubt, converged=bool(converged))
     return series
 
 
 def sensitivity(engine: Asker, target: Hashable, state: Hashable, evidence: Evidence) -> Tables:
+    net = require_net(engine.model, "sensitivity")
+    own = net.names.position(target)
+    position = net.names.state_position(own, state)
+    return for_every_node(engine, net, 2, partial(_slopes, engine, own, position, evidence))
+
+
+def _slopes(engine: Asker, own: int, position: int, evidence: Evidence, net: BayesNet) -> Tables:
     """∂p/∂θ = p (1 − p) (P(entry | t, e) − P(entry | not t, e)) / θ, where p = P(t | e): two runs in all.
 
     An entry of zero has a derivative too. It is read at a value so small that nothing else moves.
     """
-    net = require_net(engine.model, "sensitivity")
-    own, start, tables = net.names.position(target), net.state_start, net.factors.tables
-    position = net.names.state_position(own, state)
+    start, tables = net.state_start, net.factors.tables
     is_zero = (tables == 0) & is_family(net)[row_numbers(net.factors.table_start)]
     if is_zero.any():
         engine.solve(evidence, [own])  # Without its zeros the net could not refuse impossible evidence.
+    evidence = with_helpers_of(net.factors, engine.model, evidence)
     lifted = np.where(is_zero, max(1e-60 * tables.min(initial=1, where=tables > 0), 1e-290), tables)
     problem = problem_of(net, evidence, [own])._replace(factors=net.factors._replace(tables=lifted))
     others = evidence.weights.copy()

@@ -38,6 +38,8 @@ class Model:
     names: Variables
     factors: Factors
     fixed: Ints
+    # Whether the model stands for another, so that each answer must be checked by ``doubt``.
+    is_checked = False
 
     @property
     def variables(self) -> tuple[Hashable, ...]:
@@ -64,7 +66,7 @@ class Model:
         for f in range(self.factors.size):
             yield Factor(self._named(self.factors.scope(f)), self.factors.table(f))
 
-    def doubt(self, marginals: Floats, given: Ints, targets: Sequence[int] | None) -> str:
+    def doubt(self, marginals: Floats, given: Ints) -> str:
         """Why these marginals, with evidence on the ``given`` variables, may not be of the model that was
         meant."""
         return ""
@@ -186,7 +188,7 @@ class BayesNet(Model):
         observed: Mapping[Hashable, Hashable] | None = None,
         hidden: Iterable[Hashable] = (),
     ) -> None:
-        nodes = list(nodes)
+        nodes = node_list(nodes)
         for node in nodes:
             if not isinstance(node, AnyNode):
                 raise ModelError(f"a Bayes net is built from nodes, not from {type(node).__name__}")
@@ -304,6 +306,14 @@ class BayesNet(Model):
         start, scopes = self.cpts.scope_start.tolist(), self.cpts.scopes.tolist()
         parents = {v: scopes[start[v] : start[v + 1] - 1] for v in range(len(self.names))}
         parents_first(self.names, parents)
+
+
+def node_list(nodes: Iterable[Any]) -> list[Any]:
+    try:
+        each = iter(nodes)
+    except TypeError:
+        raise ModelError(f"a net is built from a list of nodes, not from a {type(nodes).__name__}") from None
+    return list(each)
 
 
 def parents_first(names: Variables, parents: Mapping[int, Sequence[int]]) -> list[int]:
