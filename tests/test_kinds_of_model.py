@@ -42,6 +42,7 @@ def test_other_kinds_are_refused(function, taken, message):
 
 
 @pytest.mark.parametrize("kind", ["net", "field", "hybrid"])
-def test_questions_for_discrete_models_say_so(kind):
-    with pytest.raises(AttributeError, match="'most_probable': that is for discrete models"):
-        cb.JunctionTree(MODELS[kind]).most_probable()
+@pytest.mark.parametrize("question", ["most_probable", "marginals"])
+def test_questions_for_discrete_models_say_so(kind, question):
+    with pytest.raises(AttributeError, match=f"'{question}': that is for discrete models"):
+        getattr(cb.JunctionTree(MODELS[kind]), question)

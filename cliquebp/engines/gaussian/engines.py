@@ -31,7 +31,7 @@ class InferOnly:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            is_question = not name.startswith("_") and hasattr(Engine, name)
+            is_question = name == "marginals" or (not name.startswith("_") and hasattr(Engine, name))
             reason = ": that is for discrete models, and this one takes infer()" * is_question
             raise AttributeError(f"{type(self).__name__} has no {name!r}{reason}")
 
