@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from reference import never_exact
 
 import cliquebp as cb
 from cliquebp.inference.counting.chains import SolutionChains
@@ -154,6 +155,33 @@ def test_chains_of_compiled_blocks_estimate_the_marginals(effort):
         chains = SolutionChains(weighted, np.arange(COUNT), list(rng.choice(solutions, 8)))
         mean = np.mean([chains.move(effort) for _ in range(120)], axis=(0, 2))
         assert mean[1::2] == pytest.approx(chances_of(solutions, logs) @ solutions, abs=0.08)
+
+
+def test_sampled_solutions_estimate_the_marginals():
+    for formula, solutions, rng in formulas(9, 5):
+        logs = rng.normal(0, 0.5, 2 * COUNT)
+        sampler = SolutionSampler(
+            Weighted(formula, solutions[0], logs, np.ones(COUNT, bool)), np.arange(COUNT)
+        )
+        sampler.advance()
+        drawn = sampler.marginals()
+        assert drawn.marginals[1::2] == pytest.approx(chances_of(solutions, logs) @ solutions, abs=0.08)
+        assert drawn.error < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_estimated_count_of_a_circuit_is_near_that_of_its_inputs(seed):
+    """Each of the 2^50 inputs sets all gates, which an unsuitable order of drawing takes long to find."""
+    rng, clauses = np.random.default_rng(seed), []
+    for gate in range(51, 651):
+        a, b = ((1 + rng.choice(gate - 1, 2, replace=False)) * rng.choice([-1, 1], 2)).tolist()
+        if rng.random() < 0.2:
+            clauses += [[-gate, a, b], [-gate, -a, -b], [gate, -a, b], [gate, a, -b]]
+        else:
+            clauses += [[-gate, a], [-gate, b], [gate, -a, -b]]
+    post = never_exact(cb.sat_net(clauses), 1e9).infer()
+    assert post.log_evidence == pytest.approx(-600 * math.log(2), abs=0.3)
+    assert [post[v][True] for v in range(1, 51)] == pytest.approx([0.5] * 50, abs=0.12)
 
 
 def colouring(nodes, edges, colours):

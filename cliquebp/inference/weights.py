@@ -18,12 +18,22 @@ class Mean(NamedTuple):
     error: float
 
 
+def surest(means: list[Mean]) -> Mean:
+    """Sampling errs on the low side, and by Markov's inequality it is seldom over three nats too high. So a
+    small error is no merit in an estimate that another far exceeds."""
+    return max(means, key=lambda mean: mean.log - min(2 * mean.error, 3))
+
+
+def effective_size(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights @ weights))
+
+
 def mean_weight(logs: Floats) -> Mean:
     """Where a few weights outweigh the rest, larger ones are yet to come: their spread adds to the error."""
     if logs.max() == -math.inf:
         return Mean(-math.inf, math.inf)
     weights = np.exp(logs - logs.max())
-    effective = weights.sum() ** 2 / (weights @ weights)
+    effective = effective_size(weights)
     spread = logs[logs > -math.inf].std() + 10 / len(logs)
     error = math.sqrt(max(1 / effective - 1 / len(logs), 0)) + 3 * spread / effective**1.5
     return Mean(float(logs.max()) + math.log(weights.mean()), float(error))

@@ -31,6 +31,7 @@ _MOST_BACKBONE_SLICES = 100
 # A formula with more literals is compiled only if its treewidth gives some hope.
 _LARGE = 200_000
 _HEAD_START, _LONGEST_TRY = 2e8, 3e9
+_CHAINS, _LEAST_DRAWS = 4, 16
 _LEAST_EFFORT, _MOST_EFFORT, _LEAST_MOVES = 2e6, 4e7, 16
 
 
@@ -121,18 +122,27 @@ class CountingStage(Scripted):
             found, marginals=np.resize(self.expand(found.marginals), self._factors.cards.sum())
         )
 
+    def with_backbone(self, marginals: Floats) -> Floats:
+        """These marginals, but exact for the variables that are known to be forced."""
+        if self._reduced is None:
+            return marginals
+        forced = self._reduced.forced
+        return np.where(forced.reshape(-1, 2).any(axis=1).repeat(2), forced, marginals)
+
     def expand(self, marginals: Floats) -> Floats:
         """From the counter's variables to the factors', or to the first of those."""
         return self._reduced.expand(marginals) if self._reduced else marginals
 
 
 class DrawingStage(Stage):
-    """Estimates a formula's count from sampled solutions."""
+    """Estimates a formula's count and marginals from sampled solutions. ``trust`` is their weight."""
 
     def __init__(self, counting: CountingStage) -> None:
         self._counting = counting
         self.sampler: sampling.SolutionSampler | None = None
         self.estimate: Mean | None = None
+        self.drawn: sampling.Drawn | None = None
+        self.trust = self._due = 0.0
 
     @property
     def next_work(self) -> float:
@@ -141,7 +151,7 @@ class DrawingStage(Stage):
 
     @property
     def share(self) -> float:
-        return 0.4 if self.estimate is None or self.estimate.error < 1 else 0.15
+        return (0.4 if self.estimate is None or self.estimate.error < 1 else 0.15) + self.trust
 
     def step(self) -> None:
         counter = self._counting.counter
@@ -150,6 +160,9 @@ class DrawingStage(Stage):
         self.sampler.advance()
         found = self.sampler.estimate
         self.estimate = found and found._replace(log=found.log + self._counting.log_constant)
+        if len(self.sampler.draws) >= _LEAST_DRAWS and self.spent >= self._due:
+            drawn, self._due = self.sampler.marginals(), 1.2 * self.spent
+            self.drawn = drawn._replace(marginals=self._counting.expand(drawn.marginals))
 
 
 class ChainStage(Stage):
@@ -169,9 +182,9 @@ class ChainStage(Stage):
     @property
     def next_work(self) -> float:
         counter, sampler = self._counting.counter, self._drawing.sampler
-        if not (counter and sampler and len(sampler.heaviest) == sampling.KEPT):
+        if not (counter and sampler and len(sampler.draws) >= _CHAINS):
             return math.inf
-        return sampling.KEPT * costs.block_move(counter.weighted.formula.scopes, self._effort)
+        return _CHAINS * costs.block_move(counter.weighted.formula.scopes, self._effort)
 
     @property
     def share(self) -> float:
@@ -181,19 +194,19 @@ class ChainStage(Stage):
         counter, sampler = self._counting.counter, self._drawing.sampler
         assert counter and sampler
         if self._chains is None:
-            chains = SolutionChains(counter.weighted, counter.tree[0], sampler.heaviest)
+            chains = SolutionChains(counter.weighted, counter.tree[0], sampler.heaviest(_CHAINS))
             self._chains = (
                 chains,
                 Averages(np.arange(0, len(self._counting.expand(counter.weighted.logs)) + 1, 2)),
             )
         chances = np.column_stack([*map(self._counting.expand, self._chains[0].move(self._effort).T)])
-        found = self._chains[1].with_more(chances, np.ones((1, sampling.KEPT)), sampling.KEPT)
+        found = self._chains[1].with_more(chances, np.ones((1, _CHAINS)), _CHAINS)
         self.estimate = found if found.samples >= _LEAST_MOVES else None
 
     @property
     def _effort(self) -> float:
         """Larger blocks mix better, so they grow with the time spent."""
-        return min(_LEAST_EFFORT + self.spent / 200, _MOST_EFFORT, self._memory / sampling.KEPT)
+        return min(_LEAST_EFFORT + self.spent / 200, _MOST_EFFORT, self._memory / _CHAINS)
 
 
 def _is_formula(factors: Factors) -> bool:

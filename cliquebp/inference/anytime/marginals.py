@@ -99,8 +99,9 @@ class _Stages:
         else:
             bounds = bracket.low - simplified.log_constant, bracket.high - simplified.log_constant
             found, self._trust_in_annealing = mixed(
-                self.joining, self._gibbs.estimate, annealed, self._chains, bounds
+                self.joining, self._gibbs.estimate, annealed, self._drawing, self._chains, bounds
             )
+            found.marginals = self._counting.with_backbone(found.marginals)
             found = found.scaled(simplified.log_constant)
         if not found.exact:
             own = filter(None, [annealed and annealed.log_z, self._drawing.estimate])
@@ -115,8 +116,9 @@ class _Stages:
 
     def _annealing_share(self) -> float:
         """The first round must come early. After that it is a check, unless it has found something new."""
-        annealing = self._annealing
-        if not self._counting.is_promising and self.joining.log_z.error > 1 and annealing.failures < 4:
+        annealing, sampled = self._annealing, self._drawing.estimate
+        is_open = self.joining.log_z.error > 1 and not (sampled and sampled.error < 0.5)
+        if not self._counting.is_promising and is_open and annealing.failures < 4:
             return 6.0 if self._is_for_count else 2.5  # Nothing else estimates such a formula's count well.
         share = 0.15 + 2.5 * self._trust_in_annealing**2 if annealing.estimate else 1.0
         return share / (1 + annealing.failures) ** 2

@@ -8,10 +8,10 @@ import numpy as np
 from cliquebp._support.arrays import Floats
 from cliquebp.inference.anytime.annealing import Annealed
 from cliquebp.inference.anytime.averages import Estimate
-from cliquebp.inference.anytime.constraints import ChainStage
+from cliquebp.inference.anytime.constraints import ChainStage, DrawingStage
 from cliquebp.inference.anytime.stages import JoinGraphStage
 from cliquebp.inference.solution import Solution
-from cliquebp.inference.weights import Mean
+from cliquebp.inference.weights import Mean, surest
 from cliquebp.kernel.arithmetic import wide
 
 # The error that is reported is so many times the expected one, so that it is seldom too low.
@@ -36,6 +36,7 @@ def mixed(
     joining: JoinGraphStage,
     chains: Estimate | None,
     annealed: Annealed | None,
+    drawing: DrawingStage,
     solutions: ChainStage,
     bounds: tuple[float, float],
 ) -> tuple[Solution, float]:
@@ -68,9 +69,15 @@ def mixed(
         joining.trust = 1 - share
     if annealed:
         gap = joining.distance(annealed.marginals, found.marginals)
-        weight, error = _weigh(error, annealed.error, gap, doubt=0.04)
+        noise = max(annealed.error, gap * min(annealed.log_z.error / 2, 1))
+        weight, error = _weigh(error, noise, gap, doubt=0.04)
         is_settled = annealed.log_z.error < 1
         blend(annealed.marginals, weight, f"{annealed.particles:,} annealed particles", is_settled)
+    if drawn := drawing.drawn:
+        marginals = np.append(drawn.marginals, found.marginals[len(drawn.marginals) :])
+        gap = joining.distance(marginals, found.marginals)
+        drawing.trust, error = _weigh(error, max(drawn.error, gap * 30 / (30 + drawn.effective)), gap)
+        blend(marginals, drawing.trust, f"{drawn.draws:,} sampled solutions", drawn.effective > 100)
     if solutions.estimate:
         solutions.trust, error = blend_chains(solutions.estimate, "compiled blocks")
         joining.trust = (1 - solutions.trust) * (joining.trust if chains else 0.3)
@@ -87,12 +94,15 @@ def best_log_z(bethe: Mean, sampled: list[Mean], low: float, high: float) -> flo
     """Sampling errs on the low side: by Markov's inequality, it is seldom more than a few nats too high."""
     floor = max([low, *(mean.log - 3 - min(mean.error, 3) for mean in sampled)])
     sampled = [mean for mean in sampled if mean.log + 2 * mean.error >= floor]
-    if not low - 1e-9 <= bethe.log <= high + 1e-9:
-        inside = min(max(bethe.log, low), high)
-        is_wild = low > -math.inf and abs(inside - bethe.log) > (high - low) / 2
-        bethe = Mean((low + high) / 2 if is_wild else inside, bethe.error + abs(inside - bethe.log))
+    inside = min(max(bethe.log, low), high)
+    if (excess := abs(inside - bethe.log)) > (high - low) / 2 or bethe.error > 100 * (high - low):
+        # Where BP is so far off, the upper bound, which relaxes the model as BP does, is the looser one.
+        inside = low + (high - low) / 6
+    bethe = Mean(inside, bethe.error + excess)
     if not sampled:
         return max(bethe.log, floor)
-    best = min(sampled, key=lambda mean: mean.error)
-    weight, _ = _weigh(bethe.error, best.error + 1e-12, abs(best.log - bethe.log))
+    best = surest(sampled)
+    # An uncertain sample that falls short says little against a Bethe estimate that has settled.
+    shortfall = (bethe.log - best.log) * min(best.error, 1) if bethe.error < best.error else 0
+    weight, _ = _weigh(bethe.error, max(best.error, shortfall) + 1e-12, abs(best.log - bethe.log))
     return max(weight * best.log + (1 - weight) * bethe.log if weight < 0.99 else best.log, floor)
