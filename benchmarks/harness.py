@@ -17,7 +17,7 @@ import cliquebp as cb
 from cliquebp.lab.metrics import errors, open_variables
 from cliquebp.model.evidence import encode
 
-PEER_SECONDS, PEER_BYTES = 60, 14 * 2**30
+PEER_SECONDS, PEER_BYTES = 60, 8 * 2**30
 
 
 def bnlearn_files(names: Sequence[str] = ()) -> dict[str, Path]:
