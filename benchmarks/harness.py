@@ -29,11 +29,12 @@ def bnlearn_files(names: Sequence[str] = ()) -> dict[str, Path]:
 
 def timed(work: Callable[[], Any], seconds: float = 0.3) -> tuple[float, Any]:
     """The median time of ``work`` over about ``seconds``, and its result. A short first run is left out."""
-    times = []
-    while sum(times[1:]) < seconds and sum(times) < 10 * seconds and len(times) < 500:
+    times, total = list[float](), 0.0
+    while not times or (total - times[0] < seconds and total < 10 * seconds):
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
+        total += times[-1]
     return statistics.median(times[1:] or times), result
 
 
