@@ -29,7 +29,7 @@ from cliquebp.kernel.strides import PLACE, SMALL
 # so that rounding is the same on any machine. More than two sums may have this many entries in all.
 _MOST_PARTS, _IN_PARTS = 32, 2**20
 _LEAST_PART = 2**22  # Entries of slices that are worth a sum of their own.
-# Threads share the other clusters if these are worth it. Each builds its own, up to this size.
+# Threads share work of so many entries. Each builds its own clusters, up to the last size.
 _WORTH_THREADS, _MOST_THREADS, IN_THREADS = 4e6, 4, 2**20
 
 Step = Callable[[Ints, Tables], None]
@@ -162,7 +162,8 @@ class Streaming:
         worthwhile = min(slices.count // 2, slices.count * slices.layout.entries // _LEAST_PART)
         count = max(2, min(_MOST_PARTS, _IN_PARTS // sum(sizes.values()), worthwhile))
         parts = np.array_split(np.arange(slices.count), 1 << count.bit_length() - 1)
-        totals, *others = parallel.on_threads(partial_sums, parts, "propagating", parallel.thread_count())
+        threads = parallel.thread_count() if slices.count * slices.layout.entries >= _WORTH_THREADS else 1
+        totals, *others = parallel.on_threads(partial_sums, parts, "propagating", threads)
         for sums in others:
             for i in sizes:
                 check(_add(totals[i], sums[i]))
