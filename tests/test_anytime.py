@@ -15,6 +15,7 @@ from reference import (
 
 import cliquebp as cb
 from cliquebp._support import progress
+from cliquebp.inference.anytime.budget import Budget
 from cliquebp.inference.anytime.gibbs import Sampler
 from cliquebp.lab.metrics import errors
 
@@ -172,3 +173,12 @@ def test_zeros_of_an_approximate_answer_are_proofs():
     posterior = cb.AnytimeBP(net, work=6e8).infer()
     assert "% from" in posterior.method
     assert (posterior.values_by_state > 0).all()
+
+
+@pytest.mark.parametrize("left", [6e8, 8e8])
+def test_a_near_deadline_does_not_start_a_tree_that_counts_on_zeros(monkeypatch, left):
+    """The tree seems just affordable and takes many times as long, while the circuit is soon done."""
+    monkeypatch.setattr(Budget, "left", left)
+    post = cb.AnytimeBP(cb.generators.random_ksat(90, 330, 3, seed=1368419479), seconds=60).infer()
+    assert post.exact
+    assert "circuit" in post.method

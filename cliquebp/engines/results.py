@@ -191,7 +191,7 @@ class Posterior(Mapping[Hashable, Marginal]):
         return self._names.positions.get(variable, len(self)) < len(self)
 
     def get(self, variable: Hashable, default: Any = None) -> Any:
-        return self[variable] if variable in self else default  # noqa: SIM401
+        return self[variable] if variable in self else default
 
     @property
     def exact(self) -> bool:

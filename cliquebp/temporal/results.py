@@ -57,7 +57,7 @@ class _Result(Mapping[Hashable, Value]):
         return variable in self._shown
 
     def get(self, variable: Hashable, default: Any = None) -> Any:
-        return self[variable] if variable in self else default  # noqa: SIM401
+        return self[variable] if variable in self else default
 
     def _position(self, variable: Hashable) -> int:
         v = self._slices.names.position(variable)

@@ -83,7 +83,7 @@ class HybridPosterior(Mapping[Hashable, Marginal | Mixture]):
         return variable in self.model.names.positions
 
     def get(self, variable: Hashable, default: Any = None) -> Any:
-        return self[variable] if variable in self else default  # noqa: SIM401
+        return self[variable] if variable in self else default
 
     @property
     def summary(self) -> str:

@@ -94,7 +94,7 @@ class GaussianPosterior(Mapping[Hashable, Gaussian]):
         return variable in (self.model.names.positions if self._targets is None else self._targets)
 
     def get(self, variable: Hashable, default: Any = None) -> Any:
-        return self[variable] if variable in self else default  # noqa: SIM401
+        return self[variable] if variable in self else default
 
     @property
     def log_evidence(self) -> float:

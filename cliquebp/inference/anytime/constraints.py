@@ -93,8 +93,7 @@ class CountingStage(Scripted):
             return True
         trial = planner.spent / 3
         if planner.best and planner.is_satisfied:
-            # The more a plan counts on zeros to spread, the further its cost falls short.
-            run = planner.cost * planner.runs * (planner.best.work / planner.cost) ** 0.2
+            run = planner.cautious_cost * planner.runs
             trial += min(run / 7, _HEAD_START)
             if self.counter and _HEAD_START / 4 < self.spent < min(2 * run, _LONGEST_TRY):
                 return self.counter.expected_work < 3 * run or self.spent < trial

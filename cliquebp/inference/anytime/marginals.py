@@ -101,7 +101,8 @@ class _Stages:
             found, self._trust_in_annealing = mixed(
                 self.joining, self._gibbs.estimate, annealed, self._drawing, self._chains, bounds
             )
-            found.marginals = self._counting.with_backbone(found.marginals)
+            if self._drawing.sampler:  # A step of counting alone must not change the answer; see ``turns``.
+                found.marginals = self._counting.with_backbone(found.marginals)
             found = found.scaled(simplified.log_constant)
         if not found.exact:
             own = filter(None, [annealed and annealed.log_z, self._drawing.estimate])

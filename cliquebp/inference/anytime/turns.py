@@ -164,11 +164,14 @@ def take_turns(
 def _is_time_for_exact(planner: Planner, budget: Budget, next_work: float, is_pressing: bool) -> bool:
     """If it is affordable, and either there is nothing to wait for or waiting would put it at risk.
 
-    On a clock the cost is only an estimate. So a run that takes much of what is left waits for a fallback.
+    On a clock the cost is only an estimate. So a run that takes much of what is left waits for a fallback,
+    and one that may well take far more does not cut a pressing stage short.
     """
     cost, left, is_ready = planner.cost, budget.left, planner.is_satisfied and not is_pressing
     if not budget.is_timed:
         return cost <= left and (is_ready or left - next_work < cost)
+    if is_pressing and next_work < math.inf and planner.cautious_cost > 3 * left:
+        return False
     has_fallback = cost < left / 2 or budget.spent - planner.spent > cost / 15
     is_urgent = not left - next_work > (1.5 if has_fallback else 1) * cost
     return cost < 1.1 * left and (is_urgent or (has_fallback and is_ready))

@@ -82,6 +82,11 @@ class Planner:
         return self.best.sizes.sum() if self.best else self._greedy.entries
 
     @property
+    def cautious_cost(self) -> float:
+        """The more a plan counts on zeros to spread, the further its ``cost`` falls short."""
+        return self.cost * (self.best.work / self.cost) ** 0.2 if self.best else self.cost
+
+    @property
     def next_work(self) -> float:
         size = self._scopes.size
         run = costs.annealing(size, self._sweeps) + (1 + self._starts) * costs.greedy_order(size)
