@@ -8,7 +8,7 @@ import statistics
 import time
 import warnings
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle
 from pathlib import Path
 
 import known
@@ -108,8 +108,8 @@ def plot(errors: pd.DataFrame, path: Path) -> None:
 
     figure = Figure((7.5, 4.2), layout="constrained")
     axes = figure.subplots()
-    for family, own in errors.items():
-        axes.loglog(own.clip(lower=1e-6), marker="o", label=family)
+    for (family, own), marker in zip(errors.items(), cycle("os^"), strict=False):
+        axes.loglog(own.clip(lower=1e-6), marker=marker, label=family)
     axes.set(xlabel="budget of AnytimeBP, seconds", ylabel="mean Hellinger error (floor: 1e-6)")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right upper", frameon=False)

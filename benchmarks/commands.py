@@ -36,7 +36,8 @@ def startup(folder: Path) -> None:
         "compare munin": ["compare", files["munin"]],
     }
     runs = {name: ("-m", "cliquebp", *arguments) for name, arguments in commands.items()}
-    calls = {"warm_up()": "cb.warm_up()", "AnytimeBP, 1 s": "cb.AnytimeBP(cb.generators.grid(30), 1).infer()"}
+    anytime = "cb.AnytimeBP(cb.generators.grid(30), work=1e9).infer()"
+    calls = {"warm_up()": "cb.warm_up()", "AnytimeBP, work 1e9": anytime}
     runs |= {name: ("-c", f"import cliquebp as cb; {call}") for name, call in calls.items()}
     print_header("command", "first run, s", "warm, s")
     for name, run in runs.items():

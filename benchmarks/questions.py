@@ -154,7 +154,7 @@ def decoding() -> None:
         def with_ours(engine: cb.Engine = engine, ones: np.ndarray = ones) -> int:
             weights = dict(enumerate(np.stack([1 - ones.T, ones.T], axis=-1)))
             batch = engine.infer_batch(pandas.DataFrame(), weights, targets=list(weights), threads=1)
-            return int((batch.to_frame().iloc[:, 5::2].to_numpy() > 0.5).any(axis=1).sum())
+            return int(np.any([frame.to_numpy()[:, 1] > 0.5 for frame in batch.values()], axis=0).sum())
 
         (theirs, their_wrong), (ours, wrong) = spent(with_ldpc), spent(with_ours, 2)
         print_row(

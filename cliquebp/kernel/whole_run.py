@@ -23,12 +23,14 @@ def sweep_all(
     ``schedule`` is a layout's ``sweep`` and ``in_trees``. The last of the ``residuals`` is scratch.
     """
     (sweep, in_trees), plain = schedule, Settings(0.0, -np.inf, -np.inf, 2**62)
-    core_end, spare = len(sweep) - in_trees, residuals[-1:]
-    in_range = converge(semiring, plain, sweep[:in_trees], state, None, 0.0, spare)[1]
-    count, stayed = converge(
-        semiring, settings, sweep[in_trees:core_end], state, None, tolerance, residuals[:-1]
-    )
-    return count, in_range & stayed & converge(semiring, plain, sweep[core_end:], state, None, 0.0, spare)[1]
+    ends, count, in_range = (0, in_trees, len(sweep) - in_trees, len(sweep)), 0, True
+    for part in range(3):  # One call, so that it is compiled once.
+        own, room = (settings, residuals[:-1]) if part == 1 else (plain, residuals[-1:])
+        sweeps, stayed = converge(
+            semiring, own, sweep[ends[part] : ends[part + 1]], state, None, tolerance, room
+        )
+        count, in_range = sweeps if part == 1 else count, in_range & stayed
+    return count, in_range
 
 
 @kernel
