@@ -175,10 +175,10 @@ def test_zeros_of_an_approximate_answer_are_proofs():
     assert (posterior.values_by_state > 0).all()
 
 
-@pytest.mark.parametrize("left", [6e8, 8e8])
+@pytest.mark.parametrize("left", np.geomspace(4e8, 8e8, 8))
 def test_a_near_deadline_does_not_start_a_tree_that_counts_on_zeros(monkeypatch, left):
     """The tree seems just affordable and takes many times as long, while the circuit is soon done."""
     monkeypatch.setattr(Budget, "left", left)
-    post = cb.AnytimeBP(cb.generators.random_ksat(90, 330, 3, seed=1368419479), seconds=60).infer()
+    post = cb.AnytimeBP(cb.generators.random_ksat(90, 330, 3, seed=1368419479), seconds=30).infer()
     assert post.exact
     assert "circuit" in post.method
