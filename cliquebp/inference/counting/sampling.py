@@ -125,10 +125,8 @@ class _Proposal:
         self._chosen.append(states.astype(np.int8))
         self._position = 0
         if len(self._chosen) == _BATCH:
-            weights, chosen = (
-                10 * _tempered(np.array(self._logs[-_BATCH:]), _BATCH / 2),
-                np.array(self._chosen),
-            )
+            weights = 10 * _tempered(np.array(self._logs[-_BATCH:]), _BATCH / 2)
+            chosen = np.array(self._chosen)
             self._tallies = (
                 0.9 * self._tallies + np.column_stack([weights @ (chosen == x) for x in (0, 1)]) + 0.05
             )
