@@ -159,10 +159,11 @@ class Streaming:
             check(slices.marginalize(numbers, inputs, sums))
             return sums
 
-        worthwhile = min(slices.count // 2, slices.count * slices.layout.entries // _LEAST_PART)
+        entries = slices.count * slices.layout.entries
+        worthwhile = min(slices.count // 2, entries // _LEAST_PART)
         count = max(2, min(_MOST_PARTS, _IN_PARTS // sum(sizes.values()), worthwhile))
         parts = np.array_split(np.arange(slices.count), 1 << count.bit_length() - 1)
-        threads = parallel.thread_count() if slices.count * slices.layout.entries >= _WORTH_THREADS else 1
+        threads = parallel.thread_count() if entries >= _WORTH_THREADS else 1
         totals, *others = parallel.on_threads(partial_sums, parts, "propagating", threads)
         for sums in others:
             for i in sizes:

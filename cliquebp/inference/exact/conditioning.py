@@ -41,6 +41,7 @@ def run_plan(
     if planner.is_small and (16 * planner.entries < ALWAYS_FITS or 16 * planner.entries < room()):
         return leaf(planner.whole_tree())
     root = planner.as_plan()
+    # Unsplit, a run holds two copies of the tables, one perhaps in wide numbers. Branches take more, below.
     is_modest = 4 * root.bytes + 24 * len(planner.problem.factors.tables) < ALWAYS_FITS
     memory = min(free := planner.memory if is_modest else room(), planner.memory)
     mix, spent = _better if planner.problem.maximize else _mixture, 0.0
